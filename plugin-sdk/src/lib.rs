@@ -1,0 +1,54 @@
+//! Write loadcell profiles and constraints in Rust.
+//!
+//! A profile is straight-line code: each call to [`Run::stage`] returns when the stage has ended.
+//!
+//! ```no_run
+//! use loadcell_sdk::{Description, Load, Parameter, Profile, Result, Run};
+//!
+//! struct Doubling;
+//!
+//! impl Profile for Doubling {
+//!     fn describe() -> Description {
+//!         Description::new("doubling", "1.0.0", "Doubles the streams at each stage")
+//!             .parameter(Parameter::integer("steps", "How many stages").default(4).max(12))
+//!     }
+//!
+//!     fn run(run: &mut Run) -> Result {
+//!         for step in 0..run.parameters.get::<u32>("steps")? {
+//!             if run.stage(Load::streams(1 << step))?.halts_escalation() {
+//!                 break;
+//!             }
+//!         }
+//!         Ok(())
+//!     }
+//! }
+//!
+//! loadcell_sdk::export_profile!(Doubling);
+//! ```
+//!
+//! `wit/loadcell.wit` documents the calls underneath, and every metric that a [`View`] knows.
+
+mod arrivals;
+#[doc(hidden)]
+pub mod bindings;
+mod constraint;
+mod description;
+mod load;
+mod parameters;
+mod profile;
+mod view;
+
+pub use arrivals::{constant_arrivals, gamma_arrivals, linspace};
+pub use bindings::constraint::loadcell::plugin::restrain::{Control, Scope};
+pub use bindings::profile::loadcell::plugin::context::log;
+pub use bindings::profile::loadcell::plugin::drive::Stage;
+pub use bindings::profile::loadcell::plugin::observe::{Events, View};
+pub use constraint::Constraint;
+pub use description::{Description, Parameter};
+pub use load::Load;
+pub use parameters::{FromParameter, Parameters};
+pub use profile::{Profile, Run};
+pub use serde_json::{Value, json};
+
+/// A plugin's errors are sentences for the user: the cause, and what to try.
+pub type Result<T = ()> = std::result::Result<T, String>;

@@ -1,0 +1,106 @@
+//! The usual load shapes, built from the host's primitives.
+
+use crate::{Result, Stage, constant_arrivals, gamma_arrivals};
+
+/// Large enough that calls are rare at any rate, and a quarter of what the host takes at once.
+const BATCH: usize = 4096;
+
+enum Shape {
+    Streams(u32),
+    Constant { rate_per_s: f64 },
+    Gamma { rate_per_s: f64, burstiness: f64 },
+}
+
+/// The load of one stage, for [`Run::stage`](crate::Run::stage).
+pub struct Load {
+    shape: Shape,
+    label: String,
+    cap: Option<u32>,
+    ramp_up_s: f64,
+}
+
+impl Load {
+    /// A closed loop: each stream sends its next request when its last one ends.
+    pub fn streams(streams: u32) -> Self {
+        Self::new(Shape::Streams(streams), format!("{streams} stream{}", if streams == 1 { "" } else { "s" }))
+    }
+
+    /// An open loop with even gaps.
+    pub fn constant(rate_per_s: f64) -> Self {
+        Self::new(Shape::Constant { rate_per_s }, format!("constant {}/s", four_digits(rate_per_s)))
+    }
+
+    /// An open loop with random gaps, as from many independent users.
+    pub fn poisson(rate_per_s: f64) -> Self {
+        Self::bursty(rate_per_s, 1.0)
+    }
+
+    /// An open loop with the gaps of [`gamma_arrivals`].
+    pub fn bursty(rate_per_s: f64, burstiness: f64) -> Self {
+        Self::new(Shape::Gamma { rate_per_s, burstiness }, format!("poisson {}/s", four_digits(rate_per_s)))
+    }
+
+    /// Makes arrivals wait while this many requests are in flight. The wait shows as send lag.
+    pub fn at_most(self, in_flight: impl Into<Option<u32>>) -> Self {
+        Self { cap: in_flight.into(), ..self }
+    }
+
+    /// Raises streams or a constant rate in a straight line over this time.
+    pub fn ramp_up(self, ramp_up_s: f64) -> Self {
+        Self { ramp_up_s, ..self }
+    }
+
+    /// Names the stage in reports.
+    pub fn label(self, label: &str) -> Self {
+        Self { label: label.into(), ..self }
+    }
+
+    /// Starts a stage with this load, and returns once all of it is planned or sending has stopped.
+    pub(crate) fn send(self, seed: u64) -> Result<Stage> {
+        let stage = Stage::new(&self.label);
+        if let Some(cap) = self.cap {
+            stage.set_concurrency_cap(cap);
+        }
+        match self.shape {
+            Shape::Streams(streams) => {
+                let first = if self.ramp_up_s > 0.0 { 1 } else { streams };
+                for count in first..=streams {
+                    stage.set_streams(count, self.ramp_up_s * f64::from(count - 1) / f64::from(streams));
+                }
+                stage.start()?;
+            }
+            Shape::Constant { rate_per_s } => {
+                stage.declare_rate(rate_per_s);
+                stage.start_with(constant_arrivals(rate_per_s, self.ramp_up_s))?;
+            }
+            Shape::Gamma { rate_per_s, burstiness } => {
+                stage.declare_rate(rate_per_s);
+                stage.start_with(gamma_arrivals(rate_per_s, burstiness, seed)?)?;
+            }
+        }
+        Ok(stage)
+    }
+
+    fn new(shape: Shape, label: String) -> Self {
+        Self { shape, label, cap: None, ramp_up_s: 0.0 }
+    }
+}
+
+impl Stage {
+    /// Starts the stage and feeds it these arrival times, until they run out or sending stops.
+    pub fn start_with(&self, mut times_s: impl Iterator<Item = f64>) -> Result {
+        let mut schedule_batch = || {
+            let batch: Vec<f64> = times_s.by_ref().take(BATCH).collect();
+            !batch.is_empty() && self.schedule(&batch)
+        };
+        // The first batch goes in before the clock starts, so that no arrival is born late.
+        schedule_batch();
+        self.start()?;
+        while schedule_batch() {}
+        Ok(())
+    }
+}
+
+fn four_digits(value: f64) -> f64 {
+    format!("{value:.3e}").parse().unwrap_or(value)
+}

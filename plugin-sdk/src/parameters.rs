@@ -1,0 +1,84 @@
+//! Reading the values of declared parameters.
+
+use serde_json::Value;
+
+use crate::bindings::profile::loadcell::plugin::context;
+use crate::{Result, Scope};
+
+/// The plugin's parameters, which the host has checked against their declarations.
+pub struct Parameters(Value);
+
+impl Parameters {
+    pub(crate) fn from_host() -> Result<Self> {
+        serde_json::from_str(&context::parameters()).map(Self).map_err(|error| error.to_string())
+    }
+
+    /// A parameter's value. Read an optional one as an `Option`, and a list as a `Vec`.
+    pub fn get<T: FromParameter>(&self, name: &str) -> Result<T> {
+        let value = self.0.get(name).ok_or_else(|| format!("the parameter `{name}` is not declared"))?;
+        T::from_parameter(value).ok_or_else(|| format!("the parameter `{name}` cannot be {value}"))
+    }
+
+    /// A list's entry for a stage. The last entry holds for all later stages.
+    pub fn for_stage<T: FromParameter>(&self, name: &str, stage_index: u32) -> Result<T> {
+        let entries = self.get::<Vec<T>>(name)?.into_iter();
+        entries.take(stage_index as usize + 1).last().ok_or_else(|| format!("the list `{name}` is empty"))
+    }
+}
+
+/// A type that a parameter can be read as.
+pub trait FromParameter: Sized {
+    /// `None` when the value does not fit the type.
+    fn from_parameter(value: &Value) -> Option<Self>;
+}
+
+macro_rules! readable {
+    ($($type:ty: $read:expr),* $(,)?) => {$(
+        impl FromParameter for $type {
+            fn from_parameter(value: &Value) -> Option<Self> {
+                $read(value)
+            }
+        }
+    )*};
+}
+
+readable! {
+    bool: Value::as_bool,
+    f64: Value::as_f64,
+    i64: Value::as_i64,
+    u64: Value::as_u64,
+    u32: |value: &Value| value.as_u64()?.try_into().ok(),
+    String: |value: &Value| value.as_str().map(String::from),
+    Scope: |value: &Value| Some(if value.as_str()? == "all" { Scope::All } else { Scope::Current }),
+}
+
+impl<T: FromParameter> FromParameter for Option<T> {
+    fn from_parameter(value: &Value) -> Option<Self> {
+        if value.is_null() { Some(None) } else { T::from_parameter(value).map(Some) }
+    }
+}
+
+impl<T: FromParameter> FromParameter for Vec<T> {
+    fn from_parameter(value: &Value) -> Option<Self> {
+        value.as_array()?.iter().map(T::from_parameter).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_entry_of_a_list_holds_for_later_stages() {
+        let parameters = Parameters(serde_json::json!({ "count": [5, 7] }));
+        let counts = [0, 1, 9].map(|stage| parameters.for_stage::<u64>("count", stage));
+        assert_eq!(counts, [Ok(5), Ok(7), Ok(7)]);
+    }
+
+    #[test]
+    fn a_value_of_the_wrong_type_names_the_parameter() {
+        let parameters = Parameters(serde_json::json!({ "size": -1, "cap": null }));
+        assert_eq!(parameters.get::<u32>("size"), Err("the parameter `size` cannot be -1".into()));
+        assert_eq!(parameters.get::<Option<u32>>("cap"), Ok(None));
+    }
+}

@@ -1,0 +1,49 @@
+//! Finds the lowest and highest useful rates, then measures evenly between them.
+
+use loadcell_sdk::{Description, Load, Parameter, Profile, Result, Run, json, linspace};
+
+struct Sweep;
+
+impl Profile for Sweep {
+    fn describe() -> Description {
+        Description::new("sweep", env!("CARGO_PKG_VERSION"), "From one request at a time up to the server's peak rate")
+            .parameter(
+                Parameter::integer("size", "Stages in all, the two base stages included").default(10).min(2).max(1000),
+            )
+            .parameter(Parameter::max_concurrency().default(512))
+            .parameter(Parameter::choice(
+                "arrivals",
+                &["constant", "poisson"],
+                "Gaps between requests in the rate stages",
+            ))
+    }
+
+    fn run(run: &mut Run) -> Result {
+        let size: u32 = run.parameters.get("size")?;
+        let cap: u32 = run.parameters.get("max-concurrency")?;
+        let at_rate =
+            if run.parameters.get::<String>("arrivals")? == "poisson" { Load::poisson } else { Load::constant };
+        run.plan_stages(size as usize);
+
+        let floor = base_rate(run, "synchronous", 1)?;
+        let peak = base_rate(run, "throughput", cap)?;
+        let summary = format!("One stream gets {floor:.2} requests/s, and {cap} at once get {peak:.2} requests/s.");
+        run.conclude(json!({ "summary": summary, "synchronous_rate": floor, "peak_rate": peak }));
+
+        run.escalate(linspace(floor, peak, size - 1).skip(1).map(|rate| at_rate(rate).at_most(cap)))
+    }
+}
+
+/// A scope-`all` stop is not heeded here: the throughput stage is meant to overload the server.
+fn base_rate(run: &mut Run, label: &str, streams: u32) -> Result<f64> {
+    let stage = run.stage(Load::streams(streams).label(label))?;
+    stage.request_rate().ok_or_else(|| {
+        let cause = stage.commonest_error().map_or_else(
+            || "None had time to finish: raise --max-duration, or lower --output-tokens or --max-concurrency.".into(),
+            |error| format!("The commonest error: {error}"),
+        );
+        format!("no request succeeded in the {label} stage, so there is no rate to sweep from. {cause}")
+    })
+}
+
+loadcell_sdk::export_profile!(Sweep);

@@ -1,0 +1,100 @@
+//! A profile for the tests: it uses the calls that no bundled profile needs, or misbehaves.
+
+use std::hint::black_box;
+
+use loadcell_sdk::{Description, Load, Parameter, Profile, Result, Run, Stage, json};
+
+struct Trial;
+
+impl Profile for Trial {
+    fn describe() -> Description {
+        Description::new("trial-profile", "1.0.0", "Does what the test asks")
+            .parameter(Parameter::text("act", "What to do").required())
+            .parameter(Parameter::integer("seed", "Has the name of a host flag").default(0))
+            .default_limits(Some(2), None)
+    }
+
+    fn run(run: &mut Run) -> Result {
+        let act: String = run.parameters.get("act")?;
+        run.conclude(json!({ "own_seed": run.parameters.get::<u64>("seed")?, "run_seed": run.seed }));
+        match act.as_str() {
+            "steer" => return steer(run),
+            "starve" => return starve(),
+            "spin-in-stage" => return spin_in_stage(),
+            _ => drop(run.stage(Load::streams(1))?),
+        }
+        match act.as_str() {
+            "spin" => spin(),
+            "poll" => loop {
+                run.plan_stages(1);
+            },
+            "hoard" => loop {
+                black_box(Vec::<u8>::with_capacity(32 << 20).leak());
+            },
+            "panic" => panic!("the trial gave up"),
+            "nan" => Stage::new("nan").start_with([f64::NAN].into_iter()),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn spin() -> ! {
+    loop {
+        black_box(());
+    }
+}
+
+/// Burns its whole fuel budget while 20 requests a second are due.
+fn spin_in_stage() -> Result {
+    let stage = Stage::new("spinning");
+    stage.set_limits(None, Some(600.0));
+    stage.start_with((0..4000).map(|index| f64::from(index) / 20.0))?;
+    spin()
+}
+
+/// Plans arrivals only when they are long overdue.
+fn starve() -> Result {
+    let stage = Stage::new("starved");
+    stage.set_limits(Some(10), None);
+    stage.start()?;
+    stage.wait_until(0.5);
+    stage.schedule(&[0.1; 10]);
+    stage.finish();
+    Ok(())
+}
+
+/// Runs an unmeasured stage, then changes the streams of a running one and reads its events.
+fn steer(run: &mut Run) -> Result {
+    let warm = Stage::new("warm");
+    warm.set_measured(false);
+    warm.set_streams(1, 0.0);
+    warm.start()?;
+    warm.finish();
+
+    let stage = Stage::new("steered \u{1b}[31m");
+    stage.set_model(&run.models()?[0]);
+    stage.set_sampling(r#"{"temperature": 0.5}"#);
+    stage.set_token_counts(Some(20), Some(3));
+    stage.set_limits(None, Some(60.0));
+    stage.set_streams(1, 0.0);
+    stage.start()?;
+    stage.wait_until(0.4);
+    stage.set_streams(4, 0.0);
+    stage.wait_until(1.2);
+    stage.stop("steered-enough", false);
+    stage.finish();
+
+    let view = stage.view();
+    let events = view.events();
+    run.conclude(json!({
+        "kinds": events.texts("kind")?,
+        "ttft_ms": events.numbers("ttft_ms")?,
+        "events_read_twice": view.events().texts("kind")?.len(),
+        "recent_ttft_count": view.metric("ttft_ms", "count", Some(3600.0))?,
+        "ttft_p50": view.metric("ttft_ms", "p50", None)?,
+        "unknown": view.metric("ttft", "p50", None).err(),
+    }));
+    Ok(())
+}
+
+loadcell_sdk::export_profile!(Trial);
