@@ -1,0 +1,105 @@
+//! Talking to the target. From the socket up: `socket` stamps bytes, `connect` opens connections,
+//! `exchange` carries out one request, and `worker` runs many on a thread.
+//!
+//! It stands on hyper's bare connections, not on a pooling client, because only the owner of the
+//! socket can take the kernel's arrival times, and can tell a stale connection from a failed request.
+
+mod address;
+mod body;
+mod connect;
+mod exchange;
+mod fetch;
+mod probe;
+mod proxy;
+mod secrets;
+mod socket;
+mod timer;
+mod tls;
+mod worker;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use base64::Engine;
+use hyper::Uri;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use loadcell_wire::Fault;
+use url::Url;
+
+pub use address::{Api, parse_url, without_secrets};
+pub use body::{BodyOptions, Dialect, Sampling, Template};
+pub use connect::socket_budget;
+pub use fetch::download;
+pub use probe::{Findings, probe};
+pub use secrets::{REDACTED, Secrets};
+pub use tls::Trust;
+pub use worker::{Job, Threads};
+
+use connect::Connector;
+
+/// How to reach the target, as the user gave it.
+#[derive(Clone, Default)]
+pub struct Access {
+    pub api_key: Option<String>,
+    pub headers: HeaderMap,
+    pub trust: Trust,
+    pub proxy: Option<Url>,
+}
+
+/// The server under test.
+pub struct Target {
+    pub api: Api,
+    /// Where requests go, without secrets.
+    pub shown_url: String,
+    connector: Connector,
+    generate_uri: Uri,
+    models_uri: Uri,
+    headers: HeaderMap,
+    secrets: Secrets,
+    timeout: Duration,
+}
+
+impl Target {
+    pub fn new(url: &Url, api: Api, access: &Access, timeout: Duration, mut secrets: Secrets) -> Result<Self> {
+        let routes = address::routes(url, api);
+        let connector = Connector::new(url, &access.trust, access.proxy.as_ref(), &mut secrets)?;
+        let mut headers = connector.headers();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let basic = address::credentials(url).map(|pair| base64::engine::general_purpose::STANDARD.encode(pair));
+        secrets.extend(basic.clone());
+        let bearer = access.api_key.as_ref().map(|key| format!("Bearer {key}"));
+        if let Some(value) = basic.map(|basic| format!("Basic {basic}")).or(bearer) {
+            headers.insert(AUTHORIZATION, value.parse().context("the API key is not valid in a header")?);
+        }
+        headers.extend(access.headers.clone());
+        Ok(Self {
+            api,
+            shown_url: without_secrets(&routes.generate),
+            generate_uri: connector.request_uri(&routes.generate)?,
+            models_uri: connector.request_uri(&routes.models)?,
+            connector,
+            headers,
+            secrets,
+            timeout,
+        })
+    }
+
+    /// The proxy that requests go through, without secrets.
+    pub fn proxy(&self) -> Option<String> {
+        self.connector.proxy()
+    }
+
+    /// Makes a fault fit to show and store: servers echo keys, and can send anything at all.
+    fn cleaned(&self, fault: Fault) -> Fault {
+        Fault { message: self.secrets.clean(&fault.message), ..fault }
+    }
+}
+
+/// Runs a few requests that are not measured, on the calling thread.
+pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let output = runtime.block_on(future);
+    // A name lookup that was given up on must not be waited for.
+    runtime.shutdown_background();
+    Ok(output)
+}

@@ -1,0 +1,218 @@
+//! Settles, in at most three unmeasured requests, what body the target takes and how it counts.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use loadcell_wire::{Fault, FaultKind};
+use serde::Serialize;
+
+use super::exchange::{Client, Trip};
+use super::{Api, BodyOptions, Dialect, Job, Target, Template};
+use crate::clock::Clock;
+use crate::metrics::{Outcome, Sample};
+use crate::scheduler::{Order, Phase};
+use crate::workload::{Salt, TokenCounts, Workload};
+
+const MAX_REQUESTS: u64 = 3;
+const OUTPUT_CAP: u32 = 8;
+/// Two lengths tell the tokens that a word takes from those that the chat template adds.
+const PROMPT_WORDS: [u32; 2] = [16, 80];
+
+/// What is known about one model of the target.
+#[derive(Clone, Debug, Serialize)]
+pub struct Findings {
+    pub model: String,
+    pub requests: u64,
+    #[serde(flatten)]
+    pub dialect: Dialect,
+    /// Absent where no probe showed it.
+    pub obeys_output_cap: Option<bool>,
+    pub reports_usage: Option<bool>,
+    pub tokens_per_word: Option<f64>,
+    pub template_tokens: Option<u64>,
+    /// The name that the replies gave.
+    #[serde(skip)]
+    pub answered_as: Option<String>,
+}
+
+impl Findings {
+    /// What is assumed without a probe.
+    pub fn unprobed(api: Api, model: &str) -> Self {
+        Self {
+            model: model.into(),
+            requests: 0,
+            dialect: Dialect::usual(api),
+            obeys_output_cap: None,
+            reports_usage: None,
+            tokens_per_word: None,
+            template_tokens: None,
+            answered_as: None,
+        }
+    }
+}
+
+/// Cancelling it closes its connection and loses only its findings.
+pub async fn probe(
+    target: &Arc<Target>,
+    model: &str,
+    options: &BodyOptions,
+    workload: &Workload,
+    salt: Salt,
+    has_tokenizer: bool,
+) -> Result<Findings, Fault> {
+    let clock = Clock::starting_in(Duration::ZERO);
+    let client =
+        Client::new(target.clone(), clock).map_err(|error| Fault::new(FaultKind::Client, error.to_string()))?;
+    let mut inquiry = Inquiry::new(target.api, model, has_tokenizer);
+    while let Some(asked) = inquiry.next_request() {
+        let template = Template::new(target.api, model, options, &inquiry.findings.dialect);
+        let job = Job {
+            target: target.clone(),
+            template,
+            workload: workload.clone(),
+            salt,
+            tokens_per_word: 1.0,
+            keep_text: false,
+        };
+        let (id, now_ns) = (inquiry.findings.requests, clock.now_ns());
+        let order = Order { id, phase: Phase::Warmup, planned_ns: now_ns, released_ns: now_ns, holds_slot: false };
+        let trip = RefCell::new(Trip::new(order, asked, false));
+        let (outcome, _) = client.exchange(&trip, job.body(id, asked), drop).await;
+        inquiry.learn(trip.into_inner().end(outcome, clock.now_ns()))?;
+    }
+    Ok(inquiry.findings)
+}
+
+/// The probe's reasoning, apart from its requests.
+struct Inquiry {
+    findings: Findings,
+    api: Api,
+    has_tokenizer: bool,
+    /// Whether the other length field has been tried, or the first was rejected.
+    switched_length: bool,
+    /// The prompt's words and the server's count of them, from the first reply that had one.
+    first_count: Option<(u32, u64)>,
+    answered: bool,
+    settled: bool,
+}
+
+impl Inquiry {
+    fn new(api: Api, model: &str, has_tokenizer: bool) -> Self {
+        let findings = Findings::unprobed(api, model);
+        Self {
+            findings,
+            api,
+            has_tokenizer,
+            switched_length: false,
+            first_count: None,
+            answered: false,
+            settled: false,
+        }
+    }
+
+    fn next_request(&self) -> Option<TokenCounts> {
+        let prompt = PROMPT_WORDS[usize::from(self.first_count.is_some())];
+        (!self.settled && self.findings.requests < MAX_REQUESTS).then_some(TokenCounts { prompt, output: OUTPUT_CAP })
+    }
+
+    fn learn(&mut self, sample: Sample) -> Result<(), Fault> {
+        self.findings.requests += 1;
+        let Outcome::Failed(fault) = sample.outcome else {
+            self.learn_from_reply(sample);
+            return Ok(());
+        };
+        if self.answered {
+            // Only a refinement failed: go back to the body that was taken.
+            if self.findings.obeys_output_cap == Some(false) {
+                self.findings.dialect.length_field = Dialect::usual(self.api).length_field;
+            }
+            self.settled = true;
+            return Ok(());
+        }
+        let is_last = self.findings.requests == MAX_REQUESTS;
+        let goes_on = match (fault.kind, fault.status) {
+            (_, Some(400 | 422)) => self.drop_named_fields(&fault.message) || (!is_last && self.drop_next_field()),
+            (_, Some(429 | 500..)) | (FaultKind::Server | FaultKind::Incomplete, _) => {
+                self.drop_named_fields(&fault.message);
+                !is_last
+            }
+            _ => false,
+        };
+        if goes_on { Ok(()) } else { Err(fault) }
+    }
+
+    fn learn_from_reply(&mut self, sample: Sample) {
+        let usage = sample.reply.usage;
+        let obeyed = sample.outcome == Outcome::Succeeded
+            && usage.output_tokens.is_none_or(|tokens| tokens <= 2 * u64::from(OUTPUT_CAP));
+        self.answered = true;
+        self.findings.answered_as = sample.reply.model;
+        self.findings.obeys_output_cap = Some(obeyed);
+        self.findings.reports_usage = (sample.outcome == Outcome::Succeeded).then_some(usage.output_tokens.is_some());
+        let calibrated = usage.prompt_tokens.is_none_or(|count| self.calibrate(sample.asked.prompt, count));
+        if obeyed {
+            self.settled = calibrated;
+        } else if !self.switch_length_field() {
+            if self.findings.dialect.dropped_fields.iter().all(|field| !Dialect::LENGTH_FIELDS.contains(field)) {
+                self.findings.dialect.length_field = Dialect::usual(self.api).length_field;
+            }
+            self.settled = true;
+        }
+    }
+
+    /// Says whether there is nothing more to learn about the counts.
+    fn calibrate(&mut self, words: u32, count: u64) -> bool {
+        let tokens_per_word = match self.first_count {
+            _ if self.has_tokenizer => 1.0,
+            Some((first_words, first_count)) if first_words < words => {
+                (count as f64 - first_count as f64) / f64::from(words - first_words)
+            }
+            _ => {
+                self.first_count = Some((words, count));
+                return false;
+            }
+        };
+        // A count that does not follow the prompt's length is no count to go by.
+        if (0.5..=10.0).contains(&tokens_per_word) {
+            let is_exact = (tokens_per_word - 1.0).abs() < 0.02;
+            self.findings.tokens_per_word = Some(if is_exact { 1.0 } else { tokens_per_word });
+            self.findings.template_tokens = count.checked_sub(words.into()).filter(|_| is_exact);
+        }
+        true
+    }
+
+    fn drop_named_fields(&mut self, message: &str) -> bool {
+        let dropped = &mut self.findings.dialect.dropped_fields;
+        let named =
+            |field: &&str| message.contains(field) || (*field == "stream_options" && message.contains("include_usage"));
+        let rejected: Vec<_> =
+            Dialect::OPTIONAL_FIELDS.into_iter().filter(named).filter(|field| !dropped.contains(field)).collect();
+        dropped.extend(&rejected);
+        if !rejected.is_empty() {
+            return true;
+        }
+        let switched = Dialect::LENGTH_FIELDS.iter().any(named) && self.switch_length_field();
+        self.findings.dialect.dropped_fields.extend(switched.then_some(Dialect::LENGTH_FIELDS[0]));
+        switched
+    }
+
+    /// For a server that does not say which field it minds.
+    fn drop_next_field(&mut self) -> bool {
+        let dropped = &mut self.findings.dialect.dropped_fields;
+        let next = Dialect::OPTIONAL_FIELDS
+            .into_iter()
+            .find(|field| !dropped.contains(field))
+            .filter(|_| self.api != Api::Ollama);
+        dropped.extend(next);
+        next.is_some()
+    }
+
+    fn switch_length_field(&mut self) -> bool {
+        let can = self.api == Api::Chat && !std::mem::replace(&mut self.switched_length, true);
+        if can {
+            self.findings.dialect.length_field = Dialect::LENGTH_FIELDS[1];
+        }
+        can
+    }
+}

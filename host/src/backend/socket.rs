@@ -1,0 +1,143 @@
+//! A TCP socket that notes when bytes left and when they arrived.
+//!
+//! On Linux the arrival time is the kernel's. It does not depend on how many other sockets the
+//! worker had to read first, which is where a load generator's timing error usually comes from.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::{Instant, SystemTime};
+
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
+use tokio::net::TcpStream;
+
+thread_local! {
+    /// Reading here and copying is cheaper than zeroing hyper's buffer for every token.
+    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; 64 << 10].into());
+}
+
+#[derive(Default)]
+pub struct Stamps {
+    /// The first write since this was last cleared.
+    pub first_write: Cell<Option<Instant>>,
+    /// When the newest bytes that have been read arrived.
+    pub last_arrival: Cell<Option<Instant>>,
+}
+
+pub struct StampedSocket {
+    stream: TcpStream,
+    stamps: Rc<Stamps>,
+}
+
+impl StampedSocket {
+    pub fn new(stream: TcpStream, stamps: Rc<Stamps>) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        kernel::ask_for_arrival_times(&stream);
+        Ok(Self { stream, stamps })
+    }
+
+    fn note_arrival(&self, arrived: Option<SystemTime>) {
+        // The kernel stamps with the wall clock, which can be set, so only the stamp's age is used.
+        let age = arrived.and_then(|arrived| arrived.elapsed().ok()).unwrap_or_default();
+        let now = Instant::now();
+        let earliest = self.stamps.last_arrival.get().max(self.stamps.first_write.get());
+        self.stamps.last_arrival.set(now.checked_sub(age).max(earliest));
+    }
+}
+
+impl AsyncRead for StampedSocket {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context, out: &mut ReadBuf) -> Poll<io::Result<()>> {
+        loop {
+            ready!(self.stream.poll_read_ready(cx))?;
+            let mut was_read = false;
+            let result = self.stream.try_io(Interest::READABLE, || {
+                SCRATCH.with_borrow_mut(|scratch| {
+                    let room = out.remaining().min(scratch.len());
+                    let (length, arrived) = kernel::receive(&self.stream, &mut scratch[..room])?;
+                    self.note_arrival(arrived);
+                    out.put_slice(&scratch[..length]);
+                    was_read = true;
+                    // A short read has emptied the socket. Saying so saves a system call for each token.
+                    if 0 < length && length < room { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
+                })
+            });
+            match result {
+                _ if was_read => return Poll::Ready(Ok(())),
+                Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
+                result => return Poll::Ready(result),
+            }
+        }
+    }
+}
+
+impl AsyncWrite for StampedSocket {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[io::IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        parts: &[io::IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        ready!(self.stream.poll_write_ready(cx))?;
+        self.stamps.first_write.update(|first| first.or_else(|| Some(Instant::now())));
+        Pin::new(&mut self.stream).poll_write_vectored(cx, parts)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod kernel {
+    use std::io::{self, IoSliceMut};
+    use std::os::fd::AsRawFd;
+    use std::time::{SystemTime, UNIX_EPOCH};
+
+    use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
+    use tokio::net::TcpStream;
+
+    #[repr(align(8))]
+    struct Control([u8; 64]);
+
+    /// Where a sandbox refuses, bytes are stamped when they are read.
+    pub fn ask_for_arrival_times(stream: &TcpStream) {
+        let _ = setsockopt(stream, sockopt::ReceiveTimestampns, &true);
+    }
+
+    pub fn receive(stream: &TcpStream, buffer: &mut [u8]) -> io::Result<(usize, Option<SystemTime>)> {
+        let (mut parts, mut control) = ([IoSliceMut::new(buffer)], Control([0; 64]));
+        let message = recvmsg::<()>(stream.as_raw_fd(), &mut parts, Some(&mut control.0), MsgFlags::empty())?;
+        let arrived = match message.cmsgs().ok().and_then(|mut messages| messages.next()) {
+            Some(ControlMessageOwned::ScmTimestampns(time)) => UNIX_EPOCH.checked_add(time.into()),
+            _ => None,
+        };
+        Ok((message.bytes, arrived))
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod kernel {
+    use std::os::fd::AsRawFd;
+
+    use nix::sys::socket::{MsgFlags, recv};
+    use tokio::net::TcpStream;
+
+    pub fn ask_for_arrival_times(_: &TcpStream) {}
+
+    pub fn receive(stream: &TcpStream, buffer: &mut [u8]) -> std::io::Result<(usize, Option<std::time::SystemTime>)> {
+        Ok((recv(stream.as_raw_fd(), buffer, MsgFlags::empty())?, None))
+    }
+}

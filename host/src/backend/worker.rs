@@ -1,0 +1,208 @@
+//! Worker threads. Each has its own runtime and sockets, and shares no lock with any other thread
+//! while tokens flow.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use loadcell_wire::FaultKind;
+use nix::time::{ClockId, clock_gettime};
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::{AbortHandle, spawn_local};
+
+use super::exchange::{Client, Trip};
+use super::{Target, Template};
+use crate::clock::Clock;
+use crate::metrics::{ClientLoad, Outcome};
+use crate::scheduler::{Command, Event, Input, Order, Workers};
+use crate::workload::{Salt, TokenCounts, Workload};
+
+/// Events that nothing waits for are sent on together, this often.
+const FLUSH_EVERY: Duration = Duration::from_millis(20);
+const LONG_STALL: Duration = Duration::from_millis(50);
+/// Without a pause, a closed loop would dial a dead server tens of thousands of times a second.
+const PAUSE_AFTER_NO_CONNECTION: Duration = Duration::from_millis(50);
+
+/// All that a worker needs to turn an order into a request.
+pub struct Job {
+    pub target: Arc<Target>,
+    pub template: Template,
+    pub workload: Workload,
+    pub salt: Salt,
+    pub tokens_per_word: f64,
+    /// Whether replies must be kept until a tokenizer has counted them.
+    pub keep_text: bool,
+}
+
+impl Job {
+    pub(super) fn body(&self, id: u64, asked: TokenCounts) -> bytes::Bytes {
+        let words = (f64::from(asked.prompt) / self.tokens_per_word).round().max(1.0) as usize;
+        self.template.render(asked.output, words, |out| self.workload.write_prompt(out, self.salt, id, words)).into()
+    }
+}
+
+/// The workers of one stage. Their connections end with it, so no stage inherits another's.
+pub struct Threads(Vec<Thread>);
+
+struct Thread {
+    commands: UnboundedSender<Command>,
+    orders: Arc<AtomicUsize>,
+    handle: JoinHandle<Option<ClientLoad>>,
+}
+
+impl Threads {
+    /// Returns when all are ready, with the clock that they run on.
+    pub fn start(count: usize, job: Job, lead: Duration, scheduler: &mpsc::Sender<Input>) -> io::Result<(Self, Clock)> {
+        let (job, clock) = (Arc::new(job), Clock::starting_in(lead));
+        let (ready, readiness) = mpsc::channel();
+        let spawn = |index| {
+            let (commands, inbox) = unbounded_channel();
+            let orders = Arc::new(AtomicUsize::new(0));
+            let (job, scheduler, ready, own_orders) = (job.clone(), scheduler.clone(), ready.clone(), orders.clone());
+            let handle = std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
+                let work = || {
+                    Ok(Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?.block_on(
+                        async {
+                            let client = Client::new(job.target.clone(), clock)?;
+                            let _ = ready.send(Ok(()));
+                            let (flights, outbox) = Default::default();
+                            let worker = Worker { job, client, clock, flights, outbox, scheduler, orders: own_orders };
+                            io::Result::Ok(Rc::new(worker).serve(inbox).await)
+                        },
+                    )?)
+                };
+                work().map_err(|error: io::Error| ready.send(Err(error))).ok()
+            })?;
+            Ok(Thread { commands, orders, handle })
+        };
+        let threads = (0..count).map(spawn).collect::<io::Result<_>>()?;
+        readiness.iter().take(count).collect::<io::Result<()>>()?;
+        Ok((Self(threads), clock))
+    }
+
+    /// Ends the threads, and says how hard the worst off had it.
+    pub fn retire(self) -> ClientLoad {
+        let handles: Vec<_> = self.0.into_iter().map(|thread| thread.handle).collect();
+        let loads = handles.into_iter().filter_map(|handle| handle.join().ok().flatten());
+        loads.fold(ClientLoad::default(), |worst, load| ClientLoad {
+            workers: worst.workers + load.workers,
+            busiest_worker_share: worst.busiest_worker_share.max(load.busiest_worker_share),
+            longest_stall_ms: worst.longest_stall_ms.max(load.longest_stall_ms),
+            stalled_s: worst.stalled_s.max(load.stalled_s),
+        })
+    }
+}
+
+impl Workers for Threads {
+    fn command(&mut self, command: Command) {
+        if !matches!(command, Command::Send(_)) {
+            for thread in &self.0 {
+                let _ = thread.commands.send(command);
+            }
+            return;
+        }
+        // In a closed loop the least loaded is the one that just ended a request, and has its connection.
+        if let Some(thread) = self.0.iter().min_by_key(|thread| thread.orders.load(Relaxed)) {
+            thread.orders.fetch_add(1, Relaxed);
+            let _ = thread.commands.send(command);
+        }
+    }
+}
+
+struct Flight {
+    trip: Rc<RefCell<Trip>>,
+    task: AbortHandle,
+}
+
+struct Worker {
+    job: Arc<Job>,
+    client: Client,
+    clock: Clock,
+    flights: RefCell<HashMap<u64, Flight>>,
+    outbox: RefCell<Vec<Event>>,
+    scheduler: mpsc::Sender<Input>,
+    orders: Arc<AtomicUsize>,
+}
+
+impl Worker {
+    async fn serve(self: Rc<Self>, mut inbox: UnboundedReceiver<Command>) -> ClientLoad {
+        let mut load = ClientLoad { workers: 1, ..ClientLoad::default() };
+        let began = Instant::now();
+        let mut ticks = tokio::time::interval(FLUSH_EVERY);
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                biased;
+                due = ticks.tick() => {
+                    let stall = due.elapsed();
+                    load.longest_stall_ms = load.longest_stall_ms.max(stall.as_secs_f64() * 1000.0);
+                    load.stalled_s += if stall > LONG_STALL { stall.as_secs_f64() } else { 0.0 };
+                    self.flush();
+                }
+                command = inbox.recv() => match command {
+                    Some(Command::Send(order)) => self.launch(order),
+                    Some(Command::Withdraw) => self.give_up(|trip| trip.sent_ns.is_none()),
+                    Some(Command::Cancel) => self.give_up(|_| true),
+                    None => break,
+                },
+            }
+        }
+        let on_cpu = clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map(Duration::from).unwrap_or_default();
+        ClientLoad { busiest_worker_share: on_cpu.div_duration_f64(began.elapsed()).min(1.0), ..load }
+    }
+
+    fn launch(self: &Rc<Self>, order: Order) {
+        let asked = self.job.workload.token_counts(order.id);
+        let trip = Rc::new(RefCell::new(Trip::new(order, asked, self.job.keep_text)));
+        let task = spawn_local(self.clone().fly(trip.clone(), order, asked)).abort_handle();
+        self.flights.borrow_mut().insert(order.id, Flight { trip, task });
+    }
+
+    async fn fly(self: Rc<Self>, trip: Rc<RefCell<Trip>>, order: Order, asked: TokenCounts) {
+        let tell = |event| self.outbox.borrow_mut().push(event);
+        let (outcome, tail) = self.client.exchange(&trip, self.job.body(order.id, asked), tell).await;
+        let unconnected = [FaultKind::Connect, FaultKind::Client];
+        if order.holds_slot && matches!(&outcome, Outcome::Failed(fault) if unconnected.contains(&fault.kind)) {
+            tokio::time::sleep(PAUSE_AFTER_NO_CONNECTION).await;
+        }
+        self.flights.borrow_mut().remove(&order.id);
+        self.settle(Event::Ended(Box::new(trip.borrow_mut().end(outcome, self.clock.now_ns()))));
+        if order.holds_slot || self.flights.borrow().is_empty() {
+            self.flush();
+        }
+        if let Some(tail) = tail {
+            self.client.keep(tail).await;
+        }
+    }
+
+    fn give_up(&self, chosen: impl Fn(&Trip) -> bool) {
+        let now_ns = self.clock.now_ns();
+        for (_, flight) in self.flights.borrow_mut().extract_if(|_, flight| chosen(&flight.trip.borrow())) {
+            flight.task.abort();
+            let mut trip = flight.trip.borrow_mut();
+            self.settle(match trip.sent_ns {
+                Some(_) => Event::Ended(Box::new(trip.end(Outcome::CutOff, now_ns))),
+                None => Event::Withdrawn(trip.order),
+            });
+        }
+        self.flush();
+    }
+
+    fn settle(&self, last_event: Event) {
+        self.orders.fetch_sub(1, Relaxed);
+        self.outbox.borrow_mut().push(last_event);
+    }
+
+    fn flush(&self) {
+        let events = self.outbox.take();
+        if !events.is_empty() {
+            let _ = self.scheduler.send(Input::Events(events));
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Progress on standard error: a line for each stage, which a terminal also sees count up.
+
+use std::io::{IsTerminal, Write, stderr};
+use std::sync::{Mutex, PoisonError};
+
+use super::summary::figure;
+use crate::clock::to_s;
+use crate::plugin::StageView;
+use crate::report::StageRecord;
+use crate::run::Observer;
+use crate::text::printable;
+
+/// Narrow enough for any usual terminal, since a line that wraps cannot be redrawn.
+const LIVE_COLUMNS: usize = 79;
+
+#[derive(Default)]
+pub struct Progress {
+    /// Such as `[2/10] throughput`.
+    heading: Mutex<String>,
+}
+
+impl Progress {
+    fn heading(&self) -> std::sync::MutexGuard<'_, String> {
+        self.heading.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn draw(text: &str) {
+        let erase = if stderr().is_terminal() { "\r\x1b[K" } else { "" };
+        let _ = stderr().write_all(format!("{erase}{text}").as_bytes());
+    }
+}
+
+impl Observer for Progress {
+    fn note(&self, line: &str) {
+        Self::draw(&format!("{line}\n"));
+    }
+
+    fn stage_started(&self, label: &str, index: u32, planned: Option<u32>) {
+        let heading =
+            format!("[{}{}] {label}", index + 1, planned.map(|count| format!("/{count}")).unwrap_or_default());
+        Self::draw(&if stderr().is_terminal() {
+            printable(&heading, LIVE_COLUMNS)
+        } else {
+            format!("{heading} ...\n")
+        });
+        *self.heading() = heading;
+    }
+
+    fn stage_running(&self, stage: &StageView) {
+        if stderr().is_terminal() {
+            let now_ns = stage.elapsed_ns();
+            let count = |name| stage.ledger().figure("requests", name, now_ns, None).ok().flatten().unwrap_or(0.0);
+            let [ok, failed, in_flight] = ["succeeded", "errors", "in_flight"].map(count);
+            let draining = if stage.ledger().stop_reason().is_some() { ", draining" } else { "" };
+            let line = format!(
+                "{}: {:.0} s, {ok} ok, {failed} failed, {in_flight} in flight{draining}",
+                self.heading(),
+                to_s(now_ns)
+            );
+            Self::draw(&printable(&line, LIVE_COLUMNS));
+        }
+    }
+
+    fn stage_ended(&self, record: Option<&StageRecord>) {
+        let Some(summary) = record.map(|record| &record.summary) else { return Self::draw("") };
+        let (ok, failed, reason) = (summary.requests.succeeded, summary.requests.failed, &summary.stop_reason);
+        let rate = summary
+            .throughput
+            .requests_per_s
+            .map(|rate| format!(", {} requests/s", figure(Some(rate))))
+            .unwrap_or_default();
+        self.note(&format!("{}: {ok} ok, {failed} failed{rate} ({reason})", self.heading()));
+    }
+}

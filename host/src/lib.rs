@@ -1,0 +1,25 @@
+//! The native side of loadcell. Data flows one way:
+//!
+//! ```text
+//! cli -> scenario -> run -> plugin -> scheduler -> backend -> metrics -> report
+//!                                                     ^
+//!                                                  workload
+//! ```
+//!
+//! `docs/architecture.md` shows the threads, and why they are apart.
+
+mod backend;
+mod cli;
+mod clock;
+mod files;
+mod metrics;
+mod plugin;
+mod report;
+mod run;
+mod scenario;
+mod scheduler;
+mod sim;
+mod text;
+mod workload;
+
+pub use cli::main;

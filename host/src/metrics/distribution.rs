@@ -1,0 +1,223 @@
+//! A metric's values, in bounded memory, with confidence intervals.
+
+use hdrhistogram::Histogram;
+use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+/// Percentiles are exact up to this many values, and within 0.1% beyond.
+const MAX_EXACT: usize = 16_384;
+/// The histogram holds integers: milliseconds become nanoseconds.
+const HISTOGRAM_SCALE: f64 = 1e6;
+const MAX_BATCHES: usize = 32;
+
+#[derive(Clone, Default)]
+pub struct Distribution {
+    count: u64,
+    mean: f64,
+    /// The sum of squared deviations, by Welford's method.
+    squares: f64,
+    min: f64,
+    max: f64,
+    exact: Vec<f64>,
+    histogram: Option<Histogram<u64>>,
+    /// Sums of runs of neighbouring values, each `1 << batch_shift` long.
+    batch_sums: Vec<f64>,
+    batch_shift: u32,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Statistics {
+    pub count: u64,
+    pub mean: f64,
+    pub std: Option<f64>,
+    pub min: f64,
+    pub p50: f64,
+    pub p90: f64,
+    pub p95: f64,
+    pub p99: f64,
+    pub max: f64,
+    pub ci95: Intervals,
+}
+
+/// 95% confidence intervals, each absent where there are too few values for one.
+#[derive(Clone, Debug, Serialize)]
+pub struct Intervals {
+    pub mean: Option<[f64; 2]>,
+    pub p50: Option<[f64; 2]>,
+    pub p90: Option<[f64; 2]>,
+    pub p95: Option<[f64; 2]>,
+    pub p99: Option<[f64; 2]>,
+}
+
+impl Distribution {
+    pub fn record(&mut self, value: f64) {
+        if self.count == (MAX_BATCHES as u64) << self.batch_shift {
+            self.batch_sums = self.batch_sums.chunks(2).map(|pair| pair.iter().sum()).collect();
+            self.batch_shift += 1;
+        }
+        match self.batch_sums.get_mut((self.count >> self.batch_shift) as usize) {
+            Some(sum) => *sum += value,
+            None => self.batch_sums.push(value),
+        }
+        (self.min, self.max) =
+            if self.count == 0 { (value, value) } else { (self.min.min(value), self.max.max(value)) };
+        self.count += 1;
+        let deviation = value - self.mean;
+        self.mean += deviation / self.count as f64;
+        self.squares += deviation * (value - self.mean);
+
+        if self.histogram.is_none() && self.exact.len() < MAX_EXACT {
+            return self.exact.push(value);
+        }
+        let histogram = self.histogram.get_or_insert_with(|| Histogram::new(3).expect("3 digits are allowed"));
+        for value in std::mem::take(&mut self.exact).into_iter().chain([value]) {
+            histogram.record((value * HISTOGRAM_SCALE).round() as u64).expect("the histogram grows to fit");
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub fn mean(&self) -> Option<f64> {
+        (self.count > 0).then_some(self.mean)
+    }
+
+    pub fn std(&self) -> Option<f64> {
+        (self.count > 1).then(|| (self.squares / (self.count - 1) as f64).sqrt())
+    }
+
+    /// The value below which `share` of the values lie, by linear interpolation as in NumPy.
+    pub fn quantile(&self, share: f64) -> Option<f64> {
+        (self.count > 0).then(|| self.ranked().quantile(share))
+    }
+
+    pub fn statistics(&self) -> Option<Statistics> {
+        let (mean, ranked, margin) = (self.mean()?, self.ranked(), self.margin());
+        let shares = [0.5f64, 0.9, 0.95, 0.99];
+        let [p50, p90, p95, p99] = shares.map(|share| {
+            // The count below a quantile is binomial, which bounds the quantile's rank.
+            let reach = margin? * (share * (1.0 - share)).sqrt();
+            let [low, high] = [share - reach, share + reach].map(|share| share * self.count as f64 - 0.5);
+            (low >= 0.0 && high <= (self.count - 1) as f64).then(|| [ranked.at(low.floor()), ranked.at(high.ceil())])
+        });
+        let reach = margin.zip(self.std()).map(|(margin, std)| margin * std);
+        let ci95 = Intervals { mean: reach.map(|reach| [(mean - reach).max(0.0), mean + reach]), p50, p90, p95, p99 };
+        let [p50, p90, p95, p99] = shares.map(|share| ranked.quantile(share));
+        Some(Statistics {
+            count: self.count,
+            mean,
+            std: self.std(),
+            min: self.min,
+            p50,
+            p90,
+            p95,
+            p99,
+            max: self.max,
+            ci95,
+        })
+    }
+
+    /// Half a 95% interval's width, in standard deviations.
+    ///
+    /// Neighbouring requests share a queue, so they are worth fewer independent ones. The method of
+    /// batch means (Schmeiser, 1982) finds how many from the spread between runs of neighbours.
+    fn margin(&self) -> Option<f64> {
+        let variance = self.std()?.powi(2);
+        let size = (1u64 << self.batch_shift) as f64;
+        let batches = &self.batch_sums[..(self.count >> self.batch_shift) as usize];
+        let freedom = batches.len() as f64 - 1.0;
+        let between = batches.iter().map(|sum| (sum / size - self.mean).powi(2)).sum::<f64>() / freedom;
+        let inflation = if variance > 0.0 { (between * size / variance).max(1.0) } else { 1.0 };
+        Some(StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(0.975) * (inflation / self.count as f64).sqrt())
+    }
+
+    fn ranked(&self) -> Ranked<'_> {
+        let mut sorted = self.exact.clone();
+        sorted.sort_unstable_by(f64::total_cmp);
+        Ranked { of: self, sorted }
+    }
+}
+
+struct Ranked<'a> {
+    of: &'a Distribution,
+    sorted: Vec<f64>,
+}
+
+impl Ranked<'_> {
+    fn quantile(&self, share: f64) -> f64 {
+        let rank = share * (self.of.count - 1) as f64;
+        let below = self.at(rank.floor());
+        below + (self.at(rank.ceil()) - below) * rank.fract()
+    }
+
+    fn at(&self, rank: f64) -> f64 {
+        let Some(histogram) = &self.of.histogram else { return self.sorted[rank as usize] };
+        let value = histogram.value_at_quantile((rank + 0.5) / self.of.count as f64);
+        (histogram.median_equivalent(value) as f64 / HISTOGRAM_SCALE).clamp(self.of.min, self.of.max)
+    }
+}
+
+impl FromIterator<f64> for Distribution {
+    fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Self {
+        let mut distribution = Self::default();
+        values.into_iter().for_each(|value| distribution.record(value));
+        distribution
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_distr::StandardNormal;
+    use rand_pcg::Pcg64;
+
+    use super::*;
+
+    #[test]
+    fn percentiles_interpolate_linearly() {
+        let statistics = Distribution::from_iter([40.0, 10.0, 30.0, 20.0]).statistics().unwrap();
+        assert_eq!((statistics.p50, statistics.p90, statistics.mean, statistics.max), (25.0, 37.0, 25.0, 40.0));
+        // 25 ± 3.182 * 12.91 / 2
+        assert!((statistics.ci95.mean.unwrap()[1] - 45.543).abs() < 0.01);
+        assert_eq!(statistics.ci95.p99, None);
+    }
+
+    #[test]
+    fn one_value_has_no_spread_and_none_has_no_figures() {
+        let one = Distribution::from_iter([7.0]).statistics().unwrap();
+        assert_eq!((one.p99, one.std, one.ci95.mean), (7.0, None, None));
+        assert!(Distribution::default().statistics().is_none());
+    }
+
+    #[test]
+    fn many_values_stay_within_a_thousandth_in_bounded_memory() {
+        let many: Distribution = (0..=200_000).map(|index| f64::from(index) / 100.0).collect();
+        assert_eq!(many.exact.capacity(), 0);
+        for share in [0.001, 0.5, 0.9, 0.99] {
+            assert!((many.quantile(share).unwrap() / (share * 2000.0) - 1.0).abs() < 0.001, "{share}");
+        }
+    }
+
+    #[test]
+    fn intervals_cover_the_truth_even_when_neighbours_are_correlated() {
+        for correlation in [0.0f64, 0.8] {
+            let mut covered = [0; 3];
+            for seed in 0..400 {
+                let (mut random, mut noise) = (Pcg64::seed_from_u64(seed), 0.0);
+                let values = (0..1000).map(|_| {
+                    let fresh: f64 = random.sample(StandardNormal);
+                    noise = correlation * noise + (1.0 - correlation * correlation).sqrt() * fresh;
+                    100.0 + noise
+                });
+                let ci = Distribution::from_iter(values).statistics().unwrap().ci95;
+                for (index, (interval, truth)) in
+                    [(ci.mean, 100.0), (ci.p50, 100.0), (ci.p90, 101.2816)].iter().enumerate()
+                {
+                    covered[index] += i32::from(interval.is_some_and(|[low, high]| low <= *truth && *truth <= high));
+                }
+            }
+            assert!(covered.iter().all(|hits| (368..400).contains(hits)), "{covered:?} of 400 at {correlation}");
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Answers questions about a stage, running or finished. `wit/loadcell.wit` lists the names.
+
+use loadcell_wire::FaultKind;
+
+use super::distribution::Distribution;
+use super::recent::{Kind, Moment};
+use super::{Ledger, Metric};
+use crate::clock::to_s;
+use crate::scheduler::Phase;
+use crate::text::{printable, suggest};
+
+impl Ledger {
+    pub fn stop_reason(&self) -> Option<String> {
+        self.stop_reason.clone()
+    }
+
+    pub fn halts_escalation(&self) -> bool {
+        self.halts_escalation
+    }
+
+    /// The stage's whole length, once it has ended.
+    pub fn length_ns(&self) -> Option<u64> {
+        self.closed.then_some(self.last_event_ns)
+    }
+
+    pub fn read_events(&self, cursor: &mut u64) -> (Vec<Moment>, u64) {
+        self.recent.read(cursor)
+    }
+
+    /// Whether the target has turned away many requests, for its address, the key or the model's
+    /// name, and has answered no other. More load would tell nothing.
+    pub fn is_refused(&self) -> bool {
+        let refusals = self.errors.iter().filter(|(fault, _)| {
+            matches!(fault.kind, FaultKind::Connect | FaultKind::Tls) || matches!(fault.status, Some(401 | 403 | 404))
+        });
+        !self.evidence.answered && refusals.map(|(_, count)| count).sum::<u64>() >= 16
+    }
+
+    /// A figure over the measuring window so far, or over the events of the `last_ns`.
+    pub fn figure(
+        &self,
+        name: &str,
+        statistic: &str,
+        now_ns: u64,
+        last_ns: Option<u64>,
+    ) -> Result<Option<f64>, String> {
+        let metric = Metric::named(name);
+        if metric.is_none() && name != "requests" && name != "throughput" {
+            let names = [&Metric::ALL.map(|entry| entry.1)[..], &["requests", "throughput"]].concat();
+            return Err(format!("there is no metric `{}`; {}", printable(name, 60), suggest(name, &names)));
+        }
+        let figure = match (metric, last_ns) {
+            (Some(metric), None) => statistic_of(self.distribution(metric), statistic),
+            (None, None) => self.total(name, statistic, now_ns),
+            (_, Some(last_ns)) => self.lately(name, statistic, now_ns, last_ns),
+        };
+        let span = if last_ns.is_some() { " over the last seconds" } else { "" };
+        figure.ok_or_else(|| format!("`{name}` has no statistic `{}`{span}", printable(statistic, 60)))
+    }
+
+    fn total(&self, name: &str, statistic: &str, now_ns: u64) -> Option<Option<f64>> {
+        let count = |count: u64| Some(count as f64);
+        Some(match (name, statistic) {
+            ("requests", "sent") => count(self.requests.sent),
+            ("requests", "succeeded") => count(self.requests.succeeded),
+            ("requests", "failed") => count(self.requests.failed),
+            ("requests", "cut_off") => count(self.requests.cut_off),
+            ("requests", "in_flight") => count(self.in_flight),
+            ("requests", "errors") => count(self.errors.values().sum()),
+            ("throughput", "requests_per_s") => self.throughput(now_ns).requests_per_s,
+            ("throughput", "output_tokens_per_s") => self.throughput(now_ns).output_tokens_per_s,
+            ("throughput", "steady_requests_per_s") => self.throughput(now_ns).steady_requests_per_s,
+            _ => return None,
+        })
+    }
+
+    fn lately(&self, name: &str, statistic: &str, now_ns: u64, last_ns: u64) -> Option<Option<f64>> {
+        let from_ns = now_ns.saturating_sub(last_ns).max(self.recent.complete_from_ns());
+        let of_kind = |kind| self.recent.since(from_ns).filter(move |moment| moment.kind == kind);
+        let measured = |kind| of_kind(kind).filter(|moment| moment.order.phase == Phase::Measured);
+        let per_s = |amount: f64| (now_ns > from_ns).then(|| amount / to_s(now_ns - from_ns));
+        let kind = match (name, statistic) {
+            ("itl_ms", _) => return None,
+            ("requests", "errors") => return Some(Some(of_kind(Kind::Failed).count() as f64)),
+            ("throughput", "requests_per_s") => return Some(per_s(of_kind(Kind::Succeeded).count() as f64)),
+            ("throughput", "output_tokens_per_s") => {
+                let tokens = of_kind(Kind::Succeeded).filter_map(|moment| moment.figures.get(Metric::OutputTokens));
+                return Some(per_s(tokens.sum()));
+            }
+            ("requests", "sent") | ("send_lag_ms", _) => Kind::Sent,
+            ("requests", "failed") => Kind::Failed,
+            ("requests", "cut_off") => Kind::CutOff,
+            ("requests", other) if other != "succeeded" => return None,
+            ("ttft_ms" | "ttft_from_plan_ms", _) => Kind::FirstOutput,
+            _ => Kind::Succeeded,
+        };
+        if name == "requests" {
+            return Some(Some(measured(kind).count() as f64));
+        }
+        let metric = Metric::named(name)?;
+        statistic_of(&measured(kind).filter_map(|moment| moment.figures.get(metric)).collect(), statistic)
+    }
+}
+
+/// `None` when there is no such statistic; `Some(None)` when it was not measured.
+fn statistic_of(distribution: &Distribution, statistic: &str) -> Option<Option<f64>> {
+    Some(match statistic {
+        "count" => Some(distribution.count() as f64),
+        "mean" => distribution.mean(),
+        "std" => distribution.std(),
+        "min" => distribution.quantile(0.0),
+        "max" => distribution.quantile(1.0),
+        percentile => {
+            let percent =
+                percentile.strip_prefix('p')?.parse().ok().filter(|percent| (0.0..=100.0).contains(percent))?;
+            distribution.quantile(f64::min(percent, 100.0) / 100.0)
+        }
+    })
+}

@@ -1,0 +1,94 @@
+//! The newest events of a stage, for plugins that react to them.
+
+use std::collections::VecDeque;
+
+use super::{Figures, Metric};
+use crate::clock::to_s;
+use crate::scheduler::{Order, Phase};
+
+const MAX_KEPT: usize = 32_768;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Sent,
+    FirstOutput,
+    Succeeded,
+    Failed,
+    CutOff,
+}
+
+/// Something that happened to a request, with the figures known by then.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub kind: Kind,
+    pub order: Order,
+    pub at_ns: u64,
+    pub figures: Figures,
+}
+
+impl Moment {
+    /// How to read a numeric column of `events` in the plugin interface.
+    pub fn number_reader(field: &str) -> Option<Box<dyn Fn(&Self) -> f64>> {
+        Some(match field {
+            "request" => Box::new(|moment| moment.order.id as f64),
+            "time_s" => Box::new(|moment| to_s(moment.at_ns)),
+            "planned_s" => Box::new(|moment| to_s(moment.order.planned_ns)),
+            name => {
+                let metric = Metric::named(name).filter(|metric| *metric != Metric::Itl)?;
+                Box::new(move |moment| moment.figures.get(metric).unwrap_or(f64::NAN))
+            }
+        })
+    }
+
+    /// How to read a text column.
+    pub fn text_reader(field: &str) -> Option<fn(&Self) -> &'static str> {
+        match field {
+            "kind" => Some(|moment| match moment.kind {
+                Kind::Sent => "sent",
+                Kind::FirstOutput => "first-output",
+                Kind::Succeeded => "succeeded",
+                Kind::Failed => "failed",
+                Kind::CutOff => "cut-off",
+            }),
+            "phase" => Some(|moment| match moment.order.phase {
+                Phase::Warmup => "warmup",
+                Phase::Measured => "measured",
+                Phase::Cooldown => "cooldown",
+            }),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Recent {
+    moments: VecDeque<Moment>,
+    dropped: u64,
+}
+
+impl Recent {
+    pub fn push(&mut self, moment: Moment) {
+        if self.moments.len() == MAX_KEPT {
+            self.moments.pop_front();
+            self.dropped += 1;
+        }
+        self.moments.push_back(moment);
+    }
+
+    /// The events from `cursor` on, and how many of those are no longer kept. Moves the cursor past them.
+    pub fn read(&self, cursor: &mut u64) -> (Vec<Moment>, u64) {
+        let missed = self.dropped.saturating_sub(*cursor);
+        let moments = self.moments.range(cursor.saturating_sub(self.dropped) as usize..).copied().collect();
+        *cursor = self.dropped + self.moments.len() as u64;
+        (moments, missed)
+    }
+
+    pub fn since(&self, from_ns: u64) -> impl Iterator<Item = &Moment> + Clone {
+        self.moments.iter().filter(move |moment| moment.at_ns >= from_ns)
+    }
+
+    /// The time from which no event has been dropped.
+    pub fn complete_from_ns(&self) -> u64 {
+        self.moments.front().filter(|_| self.dropped > 0).map_or(0, |oldest| oldest.at_ns)
+    }
+}

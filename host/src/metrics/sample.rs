@@ -1,0 +1,162 @@
+//! One request's instants, and the figures derived from them.
+
+use loadcell_wire::{Fault, Reply};
+use serde::Serialize;
+
+use crate::clock::to_ms;
+use crate::scheduler::Order;
+use crate::workload::TokenCounts;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Succeeded,
+    Failed(Fault),
+    /// The stage ended first.
+    CutOff,
+    /// Cut off because the output ran well past its cap.
+    Overran,
+}
+
+/// One request's measurements, in stage time.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    pub order: Order,
+    pub asked: TokenCounts,
+    /// How long the request was held up, past its release, by opening a connection.
+    pub connecting_ns: u64,
+    /// When the request was written. Absent if no connection could be opened.
+    pub sent_ns: Option<u64>,
+    pub ended_ns: u64,
+    /// Whether a kept connection turned out closed, and a new one was opened.
+    pub reconnected: bool,
+    pub reply: Reply,
+    pub outcome: Outcome,
+    /// The output's length by the tokenizer, where the server gave no count.
+    pub tokenized_output: Option<u64>,
+}
+
+/// Where a token count came from, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TokenSource {
+    Server,
+    Tokenizer,
+    Chunks,
+    Estimate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Metric {
+    Ttft,
+    Ttfa,
+    Tpot,
+    Itl,
+    E2e,
+    SendLag,
+    TtftFromPlan,
+    E2eFromPlan,
+    PromptTokens,
+    OutputTokens,
+    TokensPerChunk,
+}
+
+impl Metric {
+    pub const ALL: [(Self, &str); 11] = [
+        (Self::Ttft, "ttft_ms"),
+        (Self::Ttfa, "ttfa_ms"),
+        (Self::Tpot, "tpot_ms"),
+        (Self::Itl, "itl_ms"),
+        (Self::E2e, "e2e_ms"),
+        (Self::SendLag, "send_lag_ms"),
+        (Self::TtftFromPlan, "ttft_from_plan_ms"),
+        (Self::E2eFromPlan, "e2e_from_plan_ms"),
+        (Self::PromptTokens, "prompt_tokens"),
+        (Self::OutputTokens, "output_tokens"),
+        (Self::TokensPerChunk, "tokens_per_chunk"),
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().find(|entry| entry.1 == name).map(|entry| entry.0)
+    }
+}
+
+/// A request's value of each metric that it has one for.
+#[derive(Clone, Copy)]
+pub struct Figures([f64; Metric::ALL.len()]);
+
+impl Figures {
+    /// NaN stands for absent, which halves the size of the tens of thousands that are kept.
+    pub const NONE: Self = Self([f64::NAN; Metric::ALL.len()]);
+
+    /// The figures that are known once a request is written and, perhaps, its first output has come.
+    pub fn so_far(order: &Order, sent_ns: u64, first_output_ns: Option<u64>) -> Self {
+        let mut figures = Self::NONE;
+        figures.set(Metric::SendLag, span_ms(order.planned_ns, Some(sent_ns)));
+        figures.set(Metric::Ttft, span_ms(sent_ns, first_output_ns));
+        figures.set(Metric::TtftFromPlan, span_ms(order.planned_ns, first_output_ns));
+        figures
+    }
+
+    pub fn get(&self, metric: Metric) -> Option<f64> {
+        Some(self.0[metric as usize]).filter(|value| !value.is_nan())
+    }
+
+    fn set(&mut self, metric: Metric, value: Option<f64>) {
+        self.0[metric as usize] = value.unwrap_or(f64::NAN);
+    }
+}
+
+fn span_ms(from_ns: u64, to_ns: Option<u64>) -> Option<f64> {
+    to_ns.map(|to_ns| to_ms(to_ns.saturating_sub(from_ns)))
+}
+
+impl Sample {
+    /// A failed request has only its send lag. One that was cut off keeps its first-output times,
+    /// since leaving them out would favour the fast.
+    pub fn figures(&self) -> Figures {
+        let Some(sent_ns) = self.sent_ns else { return Figures::NONE };
+        let chunks = self.streamed_ns();
+        let mut figures = Figures::so_far(&self.order, sent_ns, chunks.first().copied());
+        figures.set(Metric::Ttfa, span_ms(sent_ns, self.reply.first_answer_ns.filter(|_| !chunks.is_empty())));
+        if self.outcome != Outcome::Succeeded {
+            return figures;
+        }
+        let last_ns = self.reply.output_ns.last().copied();
+        figures.set(Metric::E2e, span_ms(sent_ns, last_ns));
+        figures.set(Metric::E2eFromPlan, span_ms(self.order.planned_ns, last_ns));
+        figures
+            .set(Metric::PromptTokens, Some(self.reply.usage.prompt_tokens.unwrap_or(self.asked.prompt.into()) as f64));
+        let output = self.output_tokens().map(|(tokens, _)| tokens);
+        figures.set(Metric::OutputTokens, output.map(|tokens| tokens as f64));
+
+        let hidden = if self.reply.shows_reasoning { 0 } else { self.reply.usage.reasoning_tokens.unwrap_or(0) };
+        let streamed = output.unwrap_or(0).saturating_sub(hidden) as f64;
+        if let Some(&first_ns) = chunks.first().filter(|_| streamed >= 1.0) {
+            figures.set(Metric::TokensPerChunk, Some(streamed / chunks.len() as f64));
+            let decode_ms = span_ms(first_ns, last_ns).filter(|_| chunks.len() >= 2 && streamed >= 2.0);
+            figures.set(Metric::Tpot, decode_ms.map(|decode_ms| decode_ms / (streamed - 1.0)));
+        }
+        figures
+    }
+
+    /// The times of the output chunks that say something about the server's pace.
+    pub fn streamed_ns(&self) -> &[u64] {
+        if self.reply.unstreamed || matches!(self.outcome, Outcome::Failed(_)) { &[] } else { &self.reply.output_ns }
+    }
+
+    /// Absent for an unstreamed reply that nobody counted: its one chunk says nothing.
+    pub fn output_tokens(&self) -> Option<(u64, TokenSource)> {
+        let chunks = Some(self.reply.output_ns.len() as u64).filter(|_| !self.reply.unstreamed);
+        let counts = [
+            (self.reply.usage.output_tokens, TokenSource::Server),
+            (self.tokenized_output, TokenSource::Tokenizer),
+            (chunks, TokenSource::Chunks),
+        ];
+        counts.into_iter().find_map(|(count, source)| Some((count?, source)))
+    }
+
+    /// The part of the send lag that neither a concurrency cap nor connecting explains.
+    pub fn lateness_ns(&self) -> u64 {
+        self.sent_ns.map_or(0, |sent_ns| sent_ns.saturating_sub(self.order.released_ns + self.connecting_ns))
+    }
+}

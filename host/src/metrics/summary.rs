@@ -1,0 +1,170 @@
+//! A stage's figures, as the report holds them.
+
+use loadcell_wire::Fault;
+use serde::ser::{Serialize, Serializer};
+
+use super::distribution::Statistics;
+use super::{Ledger, Metric, TokenSource, Warning};
+use crate::clock::{to_ns, to_s};
+
+#[derive(serde::Serialize)]
+pub struct Summary {
+    pub stop_reason: String,
+    /// The length of the measuring window.
+    pub duration_s: f64,
+    /// The whole stage, with warm-up, cool-down and draining.
+    pub elapsed_s: f64,
+    pub requests: Requests,
+    pub throughput: Throughput,
+    pub metrics: Metrics,
+    pub tokens: Tokens,
+    pub errors: Vec<ErrorCount>,
+    pub client: ClientLoad,
+    pub warnings: Vec<Warning>,
+}
+
+/// `sent` is the sum of the next three, and leaves out the rest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
+pub struct Requests {
+    pub sent: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub cut_off: u64,
+    pub warmup: u64,
+    pub cooldown: u64,
+    pub never_sent: u64,
+    pub reconnects: u64,
+}
+
+#[derive(Debug, serde::Serialize)]
+pub struct Throughput {
+    pub requests_per_s: Option<f64>,
+    pub output_tokens_per_s: Option<f64>,
+    pub peak_output_tokens_per_s: Option<f64>,
+    pub steady_requests_per_s: Option<f64>,
+    pub sent_per_s: Option<f64>,
+}
+
+pub struct Metrics([Option<Statistics>; Metric::ALL.len()]);
+
+impl Metrics {
+    pub fn get(&self, metric: Metric) -> Option<&Statistics> {
+        self.0[metric as usize].as_ref()
+    }
+}
+
+impl Serialize for Metrics {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(Metric::ALL.map(|(metric, name)| (name, self.get(metric))))
+    }
+}
+
+#[derive(serde::Serialize)]
+pub struct Tokens {
+    pub asked_prompt_mean: Option<f64>,
+    pub asked_output_mean: Option<f64>,
+    /// The least exact source among the stage's requests.
+    pub prompt_source: Option<TokenSource>,
+    pub output_source: Option<TokenSource>,
+    pub cached_share: Option<f64>,
+}
+
+#[derive(serde::Serialize)]
+pub struct ErrorCount {
+    pub count: u64,
+    #[serde(flatten)]
+    pub fault: Fault,
+}
+
+/// How hard the load generator itself had to work.
+#[derive(Clone, Copy, Default, serde::Serialize)]
+pub struct ClientLoad {
+    pub workers: usize,
+    /// The share of the stage for which the busiest worker was on a processor.
+    pub busiest_worker_share: f64,
+    /// The longest that a worker was kept from its sockets.
+    pub longest_stall_ms: f64,
+    /// The time that the worst worker lost to long stalls.
+    pub stalled_s: f64,
+}
+
+impl Ledger {
+    /// Call it once the ledger is closed.
+    pub fn summary(&self, client: ClientLoad) -> Summary {
+        let evidence = &self.evidence;
+        let ratio = |part: u64, whole: u64| (whole > 0).then(|| part as f64 / whole as f64);
+        let mut summary = Summary {
+            stop_reason: self.stop_reason().unwrap_or_default(),
+            duration_s: to_s(self.window_length_ns(self.last_event_ns)),
+            elapsed_s: to_s(self.last_event_ns),
+            requests: self.requests,
+            throughput: self.throughput(self.last_event_ns),
+            metrics: Metrics(self.distributions.each_ref().map(|distribution| distribution.statistics())),
+            tokens: Tokens {
+                asked_prompt_mean: ratio(evidence.asked_prompt_tokens, self.requests.succeeded),
+                asked_output_mean: ratio(evidence.asked_output_tokens, self.requests.succeeded),
+                prompt_source: self.sources.map(|sources| sources.0),
+                output_source: self.sources.and_then(|sources| sources.1),
+                cached_share: ratio(evidence.cached_tokens, evidence.cacheable_tokens),
+            },
+            errors: self.errors_by_count(),
+            client,
+            warnings: Vec::new(),
+        };
+        summary.warnings = self.warnings(&summary);
+        summary
+    }
+
+    /// The commonest first.
+    pub fn errors_by_count(&self) -> Vec<ErrorCount> {
+        let mut errors: Vec<_> =
+            self.errors.iter().map(|(fault, &count)| ErrorCount { count, fault: fault.clone() }).collect();
+        errors.sort_by_key(|error| std::cmp::Reverse(error.count));
+        errors
+    }
+
+    fn window_length_ns(&self, now_ns: u64) -> u64 {
+        self.expected.window_ns.end.min(now_ns).saturating_sub(self.expected.window_ns.start)
+    }
+
+    pub(super) fn throughput(&self, now_ns: u64) -> Throughput {
+        let window_ns = self.window_length_ns(now_ns);
+        let per_s = |amount: f64| (amount > 0.0 && window_ns > 0).then(|| amount / to_s(window_ns));
+        let output_tokens_per_s = per_s(self.timeline.total().output_tokens);
+        let requests_per_s = per_s(self.served);
+        Throughput {
+            requests_per_s,
+            output_tokens_per_s,
+            peak_output_tokens_per_s: output_tokens_per_s
+                .map(|mean| self.timeline.peak_tokens_per_s(window_ns).max(mean)),
+            steady_requests_per_s: self.steady_rate(requests_per_s, now_ns),
+            sent_per_s: match self.first_and_last_sent_ns {
+                // The window runs on to the last reply, long after the last request left.
+                Some((first, last)) if self.expected.window_ns.end >= self.last_event_ns && self.closed => {
+                    (last > first).then(|| (self.requests.sent - 1) as f64 / to_s(last - first))
+                }
+                _ => per_s(self.requests.sent as f64),
+            },
+        }
+    }
+
+    /// The rate of successes once the server has filled. With less than two waves of them there is
+    /// no steady part, and the best that can be said is the rate over the window or the whole stage.
+    fn steady_rate(&self, window_rate: Option<f64>, now_ns: u64) -> Option<f64> {
+        let service_s = self.service_s();
+        let filled_ns = to_ns(0.9 * service_s.unwrap_or(0.0)).saturating_sub(self.expected.window_ns.start);
+        let stage_s = to_s(now_ns.saturating_sub(self.expected.window_ns.start));
+        let stage_rate =
+            (self.requests.succeeded > 0 && stage_s > 0.0).then(|| self.requests.succeeded as f64 / stage_s);
+        let slope = service_s.and_then(|service_s| self.timeline.success_rate(filled_ns, service_s / 2.0));
+        slope.or([window_rate, stage_rate].into_iter().flatten().reduce(f64::max))
+    }
+
+    /// About how long a request takes when it does not have to queue.
+    pub(super) fn service_s(&self) -> Option<f64> {
+        let (ttft, e2e) = (self.distribution(Metric::Ttft), self.distribution(Metric::E2e));
+        let fastest_ms = e2e.quantile(0.0)?;
+        let unqueued_ms = || Some(ttft.quantile(0.0)? + e2e.mean()? - ttft.mean()?);
+        Some(unqueued_ms().unwrap_or(0.0).max(fastest_ms) / 1000.0)
+    }
+}

@@ -1,0 +1,110 @@
+//! What happened when in the measuring window, in a bounded number of equal buckets.
+
+use crate::clock::{NS_PER_S, to_s};
+
+const MAX_BUCKETS: usize = 2048;
+
+#[derive(Clone, Copy, Default)]
+pub struct Bucket {
+    pub output_tokens: f64,
+    pub due: f64,
+    pub ended: f64,
+    pub succeeded: f64,
+    /// The sum of the times at which they succeeded, which keeps their mean time exact.
+    pub succeeded_time_s: f64,
+}
+
+/// Times are from the window's start.
+pub struct Timeline {
+    buckets: Vec<Bucket>,
+    /// A bucket is `1 << width_shift` nanoseconds wide: about 1 ms at first, doubling as needed.
+    width_shift: u32,
+}
+
+/// The requests that were due and had not ended, averaged over each third of the arrivals' span.
+pub struct Backlog {
+    pub thirds: [f64; 3],
+    pub third_s: f64,
+    pub arrivals: f64,
+}
+
+impl Default for Timeline {
+    fn default() -> Self {
+        Self { buckets: Vec::new(), width_shift: 20 }
+    }
+}
+
+impl Timeline {
+    pub fn at(&mut self, time_ns: u64) -> &mut Bucket {
+        while time_ns >> self.width_shift >= MAX_BUCKETS as u64 {
+            self.buckets = self.buckets.chunks(2).map(merge).collect();
+            self.width_shift += 1;
+        }
+        let index = (time_ns >> self.width_shift) as usize;
+        if index >= self.buckets.len() {
+            self.buckets.resize(index + 1, Bucket::default());
+        }
+        &mut self.buckets[index]
+    }
+
+    pub fn total(&self) -> Bucket {
+        merge(&self.buckets)
+    }
+
+    /// The best of the window's slices of about a second. They tile it, so this is never below the mean.
+    pub fn peak_tokens_per_s(&self, window_ns: u64) -> f64 {
+        let per_slice = (NS_PER_S >> self.width_shift).max(1);
+        let slice_ns = per_slice << self.width_shift;
+        let slices = (window_ns / slice_ns).max(1);
+        let rate = |slice: u64| {
+            let is_last = slice + 1 == slices;
+            let buckets = self.buckets.iter().skip((slice * per_slice) as usize);
+            let buckets = buckets.take(if is_last { usize::MAX } else { per_slice as usize });
+            let length_ns = if is_last { window_ns - slice * slice_ns } else { slice_ns };
+            buckets.map(|bucket| bucket.output_tokens).sum::<f64>() / to_s(length_ns)
+        };
+        (0..slices).map(rate).fold(0.0, f64::max)
+    }
+
+    /// The least-squares slope of the running count of successes from `from_ns` on, if they span at
+    /// least `min_span_s`. A slope does not depend on how long the first one took, and is exact for
+    /// a server that finishes its requests in equal waves.
+    pub fn success_rate(&self, from_ns: u64, min_span_s: f64) -> Option<f64> {
+        let mut count = 0.0;
+        let buckets = self.buckets.iter().skip((from_ns >> self.width_shift) as usize);
+        let points: Vec<_> = buckets
+            .filter(|bucket| bucket.succeeded > 0.0)
+            .map(|bucket| {
+                count += bucket.succeeded;
+                (bucket.succeeded_time_s / bucket.succeeded, count - bucket.succeeded / 2.0, bucket.succeeded)
+            })
+            .collect();
+        if points.len() < 2 || points.last()?.0 - points[0].0 < min_span_s {
+            return None;
+        }
+        let mean_s = points.iter().map(|(time_s, _, weight)| time_s * weight).sum::<f64>() / count;
+        let covariance: f64 = points.iter().map(|(time_s, rank, weight)| (time_s - mean_s) * rank * weight).sum();
+        let variance: f64 = points.iter().map(|(time_s, _, weight)| (time_s - mean_s).powi(2) * weight).sum();
+        Some(covariance / variance)
+    }
+
+    pub fn backlog(&self) -> Option<Backlog> {
+        let per_third = (self.buckets.iter().rposition(|bucket| bucket.due > 0.0)? + 1) / 3;
+        let (mut thirds, mut backlog) = ([0.0; 3], 0.0);
+        for (index, bucket) in self.buckets[..3 * per_third].iter().enumerate() {
+            backlog += bucket.due - bucket.ended;
+            thirds[index / per_third] += backlog / per_third as f64;
+        }
+        Some(Backlog { thirds, third_s: to_s((per_third as u64) << self.width_shift), arrivals: self.total().due })
+    }
+}
+
+fn merge(buckets: &[Bucket]) -> Bucket {
+    buckets.iter().fold(Bucket::default(), |sum, bucket| Bucket {
+        output_tokens: sum.output_tokens + bucket.output_tokens,
+        due: sum.due + bucket.due,
+        ended: sum.ended + bucket.ended,
+        succeeded: sum.succeeded + bucket.succeeded,
+        succeeded_time_s: sum.succeeded_time_s + bucket.succeeded_time_s,
+    })
+}

@@ -1,0 +1,260 @@
+//! Whether a stage's figures can be trusted. `docs/warnings.md` states each rule.
+
+use serde::Serialize;
+
+use super::{Expectations, Ledger, Metric, Outcome, Sample, Summary, TokenSource};
+use crate::clock::{NS_PER_MS, to_ms, to_s};
+use crate::scheduler::Phase;
+use crate::text::counted;
+
+const LATE_NS: u64 = 20 * NS_PER_MS;
+const MIN_SAMPLES: u64 = 20;
+/// A chat template opens every prompt alike, so a cache hit of up to this length is to be expected.
+const MAX_TEMPLATE_TOKENS: u64 = 128;
+
+#[derive(Debug, Serialize)]
+pub struct Warning {
+    pub code: &'static str,
+    /// The likely cause, and what to try.
+    pub message: String,
+}
+
+/// What single requests showed. Counts are of measured requests, unless they say otherwise.
+#[derive(Default)]
+pub struct Evidence {
+    /// Whether any request, in any phase, got output.
+    pub answered: bool,
+    pub asked_prompt_tokens: u64,
+    pub asked_output_tokens: u64,
+    pub cached_tokens: u64,
+    /// The prompt tokens of the requests whose cached tokens are known.
+    pub cacheable_tokens: u64,
+    pub client_errors: u64,
+    pub starved: u64,
+    cached_beyond_template: u64,
+    late: u64,
+    lateness_ns: u64,
+    /// The planned and real times of the request that was planned last.
+    last_planned: (u64, u64),
+    truncated: u64,
+    other_length: u64,
+    overran: u64,
+    buffered: u64,
+    unparsable_events: u64,
+}
+
+impl Evidence {
+    pub fn weigh(&mut self, sample: &Sample, expected: &Expectations) {
+        self.answered |= sample.outcome == Outcome::Succeeded || !sample.reply.output_ns.is_empty();
+        self.unparsable_events += sample.reply.unparsable_events;
+        let Some(sent_ns) = sample.sent_ns.filter(|_| sample.order.phase == Phase::Measured) else { return };
+        self.late += u64::from(sample.lateness_ns() > LATE_NS);
+        self.lateness_ns += sample.lateness_ns();
+        self.last_planned = self.last_planned.max((sample.order.planned_ns, sent_ns));
+        self.overran += u64::from(sample.outcome == Outcome::Overran);
+        if sample.outcome != Outcome::Succeeded {
+            return;
+        }
+
+        let (asked_prompt, asked_output) = (u64::from(sample.asked.prompt), u64::from(sample.asked.output));
+        self.asked_prompt_tokens += asked_prompt;
+        self.asked_output_tokens += asked_output;
+        if let Some(prompt) = sample.reply.usage.prompt_tokens {
+            let least = match expected.template_tokens {
+                Some(template) => (asked_prompt + template) as f64 * 0.98,
+                None => asked_prompt as f64 * 0.9,
+            };
+            self.truncated += u64::from(prompt as f64 + 2.0 < least);
+            if let Some(cached) = sample.reply.usage.cached_tokens.map(|cached| cached.min(prompt)) {
+                self.cacheable_tokens += prompt;
+                self.cached_tokens += cached;
+                let template = prompt.saturating_sub(asked_prompt).min(MAX_TEMPLATE_TOKENS);
+                self.cached_beyond_template += cached.saturating_sub(template + 1);
+            }
+        }
+        let output = sample.output_tokens().map(|(tokens, _)| tokens);
+        self.other_length +=
+            u64::from(output.is_some_and(|tokens| tokens.abs_diff(asked_output) > (asked_output / 20).max(1)));
+        let all_at_once = match sample.streamed_ns() {
+            [first, .., last] => last.saturating_sub(*first) < NS_PER_MS && first.saturating_sub(sent_ns) > LATE_NS,
+            _ => true,
+        };
+        self.buffered += u64::from(expected.streamed && all_at_once && output.is_none_or(|tokens| tokens >= 4));
+    }
+}
+
+impl Ledger {
+    pub(super) fn warnings(&self, summary: &Summary) -> Vec<Warning> {
+        let findings = [
+            ("errors", self.errors(summary)),
+            ("client-saturated", self.client_saturated(summary)),
+            ("client-late", self.client_late(summary)),
+            ("rate-not-reached", self.rate_not_reached(summary)),
+            ("overloaded", self.overloaded()),
+            ("too-few-samples", self.too_few_samples()),
+            ("too-short", self.too_short(summary)),
+            ("cache-hits", self.cache_hits(summary)),
+            ("output-length-differs", self.output_length_differs(summary)),
+            ("prompt-truncated", self.prompt_truncated(summary)),
+            ("buffered-stream", self.buffered_stream()),
+        ];
+        findings.into_iter().filter_map(|(code, message)| Some(Warning { code, message: message? })).collect()
+    }
+
+    fn errors(&self, summary: &Summary) -> Option<String> {
+        let failed: u64 = self.errors.values().sum();
+        let failures = summary.errors.first().map(|commonest| {
+            let failed = counted(failed, "request");
+            format!("{failed} failed, and gave no latency figures. The commonest cause: {}", commonest.fault)
+        });
+        let unparsable = (self.evidence.unparsable_events > 0).then(|| {
+            let events = counted(self.evidence.unparsable_events, "stream event");
+            format!("{events} could not be parsed, so output may be missing. Check --api, and any gateway.")
+        });
+        [failures, unparsable].into_iter().flatten().reduce(|failures, unparsable| format!("{failures}. {unparsable}"))
+    }
+
+    fn client_saturated(&self, summary: &Summary) -> Option<String> {
+        let busy = summary.client.busiest_worker_share;
+        if self.evidence.client_errors > 0 {
+            let failed = counted(self.evidence.client_errors, "request");
+            return Some(format!(
+                "{failed} failed for want of sockets here. Raise `ulimit -n`, or set --max-concurrency."
+            ));
+        }
+        (busy > 0.9 && summary.elapsed_s > 0.5).then(|| {
+            format!(
+                "A worker of loadcell was {:.0}% busy, so the figures may show its limit and not the server's. \
+                 Give it more cores, or raise --workers.",
+                busy * 100.0
+            )
+        })
+    }
+
+    fn client_late(&self, summary: &Summary) -> Option<String> {
+        let (evidence, client) = (&self.evidence, &summary.client);
+        if evidence.starved > 0 {
+            let arrivals = counted(evidence.starved, "arrival");
+            return Some(format!("The profile planned {arrivals} when already overdue. It must plan further ahead."));
+        }
+        // A closed loop's opening burst takes time to write, which matters only if it thins the load.
+        let e2e = self.distribution(Metric::E2e);
+        let thins_load = to_ms(evidence.lateness_ns) > 0.05 * e2e.mean().unwrap_or(0.0) * e2e.count() as f64;
+        let cause = if evidence.late >= 3 && evidence.late * 20 > self.requests.sent && (self.open_loop || thins_load) {
+            format!("{} of {} requests left over 20 ms late", evidence.late, self.requests.sent)
+        } else if client.stalled_s > 0.05 * summary.elapsed_s {
+            format!("loadcell was kept from its sockets for up to {:.0} ms at a time", client.longest_stall_ms)
+        } else {
+            return None;
+        };
+        Some(format!("{cause}: this machine is short of CPU. Free some, or run loadcell apart from the server."))
+    }
+
+    fn rate_not_reached(&self, summary: &Summary) -> Option<String> {
+        let (planned_ns, sent_ns) = self.evidence.last_planned;
+        let span_ns = planned_ns.saturating_sub(self.expected.window_ns.start);
+        let behind_ns = sent_ns.saturating_sub(planned_ns);
+        let never_sent = self.requests.never_sent;
+        let unsent = never_sent > 1 && never_sent * 20 > self.requests.sent + never_sent;
+        (self.open_loop && (unsent || behind_ns > (span_ns / 20).max(100 * NS_PER_MS))).then(|| {
+            let reached = summary.throughput.sent_per_s.map_or_else(String::new, |rate| format!(" at {rate:.2}/s,"));
+            format!(
+                "Requests left{reached} slower than planned: the last was {:.1} s behind, and {never_sent} never left. \
+                 The *_from_plan_ms figures include the wait. Raise --max-concurrency, or lower the rate.",
+                to_s(behind_ns)
+            )
+        })
+    }
+
+    fn overloaded(&self) -> Option<String> {
+        let backlog = self.timeline.backlog().filter(|_| self.open_loop)?;
+        let [first, middle, last] = backlog.thirds;
+        // Any backlog grows while the server fills, and wanders by about its square root.
+        let filled = backlog.third_s > self.service_s().unwrap_or(f64::INFINITY) / 2.0;
+        let grows = middle > first && last - middle > middle.sqrt().max(2.0).max(0.02 * backlog.arrivals / 3.0);
+        let widens = |metric, factor: f64| {
+            let distribution = self.distribution(metric);
+            distribution.quantile(0.9).zip(distribution.quantile(0.1)).is_some_and(|(high, low)| high > factor * low)
+        };
+        let wait = if self.distribution(Metric::Ttft).count() > 0 { Metric::TtftFromPlan } else { Metric::E2eFromPlan };
+        let left_behind = self.requests.never_sent + self.requests.cut_off > self.evidence.overran;
+        let slows = widens(wait, 2.0) || widens(Metric::Tpot, 1.3) || left_behind;
+        (filled && grows && slows).then(|| {
+            format!(
+                "The backlog grew from {first:.0} to {last:.0} requests: the server cannot sustain this rate, so \
+                 latency depends on how long the stage ran. Lower the rate."
+            )
+        })
+    }
+
+    fn too_few_samples(&self) -> Option<String> {
+        (self.requests.succeeded < MIN_SAMPLES).then(|| {
+            let requests = counted(self.requests.succeeded, "request");
+            format!("Only {requests} succeeded; percentiles need {MIN_SAMPLES} or more. Raise --max-duration or --max-requests.")
+        })
+    }
+
+    fn too_short(&self, summary: &Summary) -> Option<String> {
+        let cut_off = self.requests.cut_off - self.evidence.overran;
+        if cut_off * 10 > self.requests.sent {
+            return Some(format!(
+                "{cut_off} of {} requests were cut off, so the latency figures miss the slowest. \
+                 Raise --max-duration or --drain, or lower the load.",
+                self.requests.sent
+            ));
+        }
+        let service_s = self.service_s().filter(|service_s| summary.duration_s < 1.9 * service_s)?;
+        Some(format!(
+            "A request takes {service_s:.2} s and the window is {:.2} s, so the server was never steady. \
+             Raise --max-duration or --max-requests.",
+            summary.duration_s
+        ))
+    }
+
+    fn cache_hits(&self, summary: &Summary) -> Option<String> {
+        let share = summary.tokens.cached_share?;
+        (self.evidence.cached_beyond_template * 10 > self.evidence.cacheable_tokens).then(|| {
+            format!(
+                "{:.0}% of prompt tokens came from the server's prefix cache, so TTFT is lower than for new prompts. \
+                 Leave out --salt, or restart the server.",
+                share * 100.0
+            )
+        })
+    }
+
+    fn output_length_differs(&self, summary: &Summary) -> Option<String> {
+        if self.evidence.overran > 0 {
+            let requests = counted(self.evidence.overran, "request");
+            return Some(format!(
+                "{requests} ran past the output cap and had to be cut off. Set the server's own cap with --extra-body."
+            ));
+        }
+        let (asked, got) = (summary.tokens.asked_output_mean?, summary.metrics.get(Metric::OutputTokens)?.mean);
+        let cause = match summary.tokens.output_source {
+            Some(TokenSource::Chunks) => "Chunks were counted as tokens, for want of usage: try --tokenizer",
+            _ if got > asked => "The server does not obey the cap: set its own with --extra-body",
+            _ => "The server may ignore `ignore_eos`, or its context is full: compare runs by tokens/s",
+        };
+        (self.evidence.other_length * 20 > self.requests.succeeded)
+            .then(|| format!("Asked for {asked:.0} output tokens and got {got:.1} on average. {cause}."))
+    }
+
+    fn prompt_truncated(&self, summary: &Summary) -> Option<String> {
+        let (asked, got) = (summary.tokens.asked_prompt_mean?, summary.metrics.get(Metric::PromptTokens)?.mean);
+        (self.evidence.truncated > 0).then(|| {
+            format!(
+                "The server counted fewer tokens than were sent in {} (sent {asked:.0}, counted {got:.0} on average), \
+                 so it probably cut them. Raise its context length, or lower --prompt-tokens.",
+                counted(self.evidence.truncated, "prompt")
+            )
+        })
+    }
+
+    fn buffered_stream(&self) -> Option<String> {
+        (self.evidence.buffered * 2 > self.requests.succeeded).then(|| {
+            "Replies arrived all at once, so TTFT and TPOT do not show the model. Turn off buffering in the gateway \
+             or proxy, or use --no-stream."
+                .into()
+        })
+    }
+}

@@ -1,0 +1,127 @@
+//! The `observe` interface: how both kinds of plugin read a stage.
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use wasmtime::Result;
+use wasmtime::component::Resource;
+
+use super::profile::loadcell::plugin::observe;
+use super::sandbox::{State, checked_ns};
+use crate::clock::{Clock, to_s};
+use crate::metrics::{Ledger, Moment};
+use crate::text::printable;
+
+/// A stage's figures, shared by the thread that keeps them and those that read them. The scheduler
+/// and the workers never touch it.
+#[derive(Default)]
+pub struct StageView {
+    pub index: u32,
+    pub clock: OnceLock<Clock>,
+    ledger: Mutex<Ledger>,
+}
+
+impl StageView {
+    pub fn new(index: u32) -> Arc<Self> {
+        Arc::new(Self { index, ..Self::default() })
+    }
+
+    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn elapsed_ns(&self) -> u64 {
+        self.ledger().length_ns().or_else(|| self.clock.get().map(Clock::now_ns)).unwrap_or(0)
+    }
+}
+
+pub struct ViewHandle {
+    stage: Arc<StageView>,
+    next_event: u64,
+}
+
+impl ViewHandle {
+    pub fn new(stage: Arc<StageView>) -> Self {
+        Self { stage, next_event: 0 }
+    }
+}
+
+pub struct EventBatch {
+    moments: Vec<Moment>,
+    missed: u64,
+}
+
+impl observe::Host for State {}
+
+impl observe::HostView for State {
+    fn index(&mut self, view: Resource<ViewHandle>) -> Result<u32> {
+        Ok(self.table.get(&view)?.stage.index)
+    }
+
+    fn elapsed_s(&mut self, view: Resource<ViewHandle>) -> Result<f64> {
+        Ok(to_s(self.table.get(&view)?.stage.elapsed_ns()))
+    }
+
+    fn metric(
+        &mut self,
+        view: Resource<ViewHandle>,
+        name: String,
+        statistic: String,
+        last_s: Option<f64>,
+    ) -> Result<Result<Option<f64>, String>> {
+        let last_ns = last_s.map(|last_s| checked_ns("a metric's window", last_s)).transpose()?;
+        let stage = &self.table.get(&view)?.stage;
+        let now_ns = stage.elapsed_ns();
+        Ok(stage.ledger().figure(&name, &statistic, now_ns, last_ns))
+    }
+
+    fn events(&mut self, view: Resource<ViewHandle>) -> Result<Resource<EventBatch>> {
+        let view = self.table.get_mut(&view)?;
+        let (moments, missed) = view.stage.ledger().read_events(&mut view.next_event);
+        self.grow(size_of_val(&moments[..]))?;
+        Ok(self.table.push(EventBatch { moments, missed })?)
+    }
+
+    fn stop_reason(&mut self, view: Resource<ViewHandle>) -> Result<Option<String>> {
+        Ok(self.table.get(&view)?.stage.ledger().stop_reason())
+    }
+
+    fn halts_escalation(&mut self, view: Resource<ViewHandle>) -> Result<bool> {
+        Ok(self.table.get(&view)?.stage.ledger().halts_escalation())
+    }
+
+    fn commonest_error(&mut self, view: Resource<ViewHandle>) -> Result<Option<String>> {
+        Ok(self.table.get(&view)?.stage.ledger().errors_by_count().first().map(|error| error.fault.to_string()))
+    }
+
+    fn drop(&mut self, view: Resource<ViewHandle>) -> Result<()> {
+        Ok(self.table.delete(view).map(drop)?)
+    }
+}
+
+impl observe::HostEvents for State {
+    fn missed(&mut self, batch: Resource<EventBatch>) -> Result<u64> {
+        Ok(self.table.get(&batch)?.missed)
+    }
+
+    fn numbers(&mut self, batch: Resource<EventBatch>, field: String) -> Result<Result<Vec<f64>, String>> {
+        let moments = self.table.get(&batch)?.moments.iter();
+        Ok(Moment::number_reader(&field).map(|read| moments.map(read).collect()).ok_or_else(|| no_column(&field)))
+    }
+
+    fn texts(&mut self, batch: Resource<EventBatch>, field: String) -> Result<Result<Vec<String>, String>> {
+        let moments = self.table.get(&batch)?.moments.iter();
+        Ok(Moment::text_reader(&field)
+            .map(|read| moments.map(read).map(String::from).collect())
+            .ok_or_else(|| no_column(&field)))
+    }
+
+    fn drop(&mut self, batch: Resource<EventBatch>) -> Result<()> {
+        let batch = self.table.delete(batch)?;
+        self.shrink(size_of_val(&batch.moments[..]));
+        Ok(())
+    }
+}
+
+fn no_column(field: &str) -> String {
+    format!("events have no such column as `{}`", printable(field, 60))
+}

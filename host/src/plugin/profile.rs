@@ -1,0 +1,300 @@
+//! The `profile` world: checks a profile's calls, and passes them on to a [`Conductor`].
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde_json::{Map, Value};
+use wasmtime::component::{Component, HasSelf, Resource};
+use wasmtime::{Result, Store, ensure, format_err};
+
+use self::loadcell::plugin::drive;
+use super::observe::ViewHandle;
+use super::sandbox::{self, Setting, State, checked_ns};
+use super::{Configured, DefaultLimits, Log, StageView};
+use crate::backend::{Sampling, socket_budget};
+use crate::scheduler::{Ending, Instruction, MAX_BATCH, Until};
+use crate::text::printable;
+use crate::workload::MAX_TOKENS;
+
+wasmtime::component::bindgen!({
+    path: "../wit",
+    world: "profile",
+    imports: { default: trappable },
+    with: {
+        "loadcell:plugin/observe.view": super::observe::ViewHandle,
+        "loadcell:plugin/observe.events": super::observe::EventBatch,
+        "loadcell:plugin/drive.stage": StageHandle,
+    },
+});
+
+const MAX_PENDING_STREAM_CHANGES: usize = 131_072;
+
+/// A stage as its profile has set it up.
+#[derive(Default)]
+pub struct StagePlan {
+    pub label: String,
+    pub model: Option<String>,
+    pub sampling: Sampling,
+    pub prompt_tokens: Option<u32>,
+    pub output_tokens: Option<u32>,
+    pub limits: Option<DefaultLimits>,
+    pub unmeasured: bool,
+    pub rate: Option<f64>,
+    pub concurrency_cap: Option<u32>,
+    /// The load that was planned before the start.
+    pub opening: Vec<Instruction>,
+}
+
+/// Carries out what a profile asks. At most one stage runs at a time.
+pub trait Conductor: Send {
+    fn models(&mut self) -> Result<Vec<String>, String>;
+    fn plan_stages(&mut self, count: u32);
+    fn conclude(&mut self, conclusion: Map<String, Value>);
+    fn start(&mut self, plan: StagePlan) -> Result<Arc<StageView>, String>;
+    fn instruct(&mut self, instruction: Instruction);
+    /// False once sending has stopped.
+    fn wait(&mut self, until: Until) -> bool;
+    /// Waits for the running stage's end, and records it.
+    fn finish(&mut self);
+}
+
+/// A profile's hold on the run.
+pub struct Driving {
+    conductor: Arc<Mutex<dyn Conductor>>,
+    stage_is_running: bool,
+}
+
+pub struct StageHandle {
+    progress: Progress,
+    last_arrival_ns: u64,
+    /// The times of stream changes, some of which may have passed.
+    stream_changes_ns: Vec<u64>,
+}
+
+enum Progress {
+    Planned(Box<StagePlan>),
+    Running(Arc<StageView>),
+    Finished(Arc<StageView>),
+}
+
+fn instantiate(component: &Component, store: &mut Store<State>) -> Result<Profile> {
+    let mut linker = sandbox::linker(component)?;
+    drive::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    Profile::instantiate(store, component, &linker)
+}
+
+pub(super) fn describe(component: &Component) -> anyhow::Result<String> {
+    sandbox::store(component, None)?.attempt(|store| instantiate(component, store)?.call_describe(store))
+}
+
+/// The outer error is a trap or a broken rule; the inner one is what the profile itself reported.
+pub fn run_profile(
+    profile: &Configured,
+    seed: u64,
+    log: &Log,
+    conductor: Arc<Mutex<dyn Conductor>>,
+) -> anyhow::Result<Result<(), String>> {
+    let component = &profile.plugin.component;
+    sandbox::store(component, Some(Setting::new(profile, seed, log)))?.attempt(|store| {
+        store.data_mut().driving = Some(Driving { conductor, stage_is_running: false });
+        instantiate(component, store)?.call_run(store)
+    })
+}
+
+impl State {
+    fn driving(&mut self) -> Result<&mut Driving> {
+        self.driving.as_mut().ok_or_else(|| format_err!("`describe` may not call the host"))
+    }
+
+    fn conductor(&mut self) -> Result<MutexGuard<'_, dyn Conductor + 'static>> {
+        Ok(self.driving()?.conductor.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn plan(&mut self, stage: &Resource<StageHandle>) -> Result<&mut StagePlan> {
+        match &mut self.table.get_mut(stage)?.progress {
+            Progress::Planned(plan) => Ok(plan),
+            _ => Err(format_err!("a stage can be set up and started only once, before it runs")),
+        }
+    }
+
+    /// Whether the stage runs; false once it has finished.
+    fn is_running(&self, stage: &Resource<StageHandle>) -> Result<bool> {
+        match self.table.get(stage)?.progress {
+            Progress::Planned(_) => Err(format_err!("the stage must be started first")),
+            ref progress => Ok(matches!(progress, Progress::Running(_))),
+        }
+    }
+
+    fn instruct(&mut self, stage: &Resource<StageHandle>, instruction: Instruction) -> Result<()> {
+        match &mut self.table.get_mut(stage)?.progress {
+            Progress::Planned(plan) => plan.opening.push(instruction),
+            Progress::Running(_) => self.conductor()?.instruct(instruction),
+            Progress::Finished(_) => {}
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self, stage: &Resource<StageHandle>, until: Until) -> Result<bool> {
+        self.has_waited = true;
+        Ok(self.is_running(stage)? && self.conductor()?.wait(until))
+    }
+}
+
+fn check_streams(streams: u32) -> Result<()> {
+    let budget = socket_budget();
+    ensure!(streams as usize <= budget, "it asked for {streams} streams, and `ulimit -n` leaves room for {budget}");
+    Ok(())
+}
+
+impl drive::Host for State {
+    fn models(&mut self) -> Result<Result<Vec<String>, String>> {
+        Ok(self.conductor()?.models())
+    }
+
+    fn plan_stages(&mut self, count: u32) -> Result<()> {
+        self.conductor().map(|mut conductor| conductor.plan_stages(count))
+    }
+
+    fn conclude(&mut self, json: String) -> Result<()> {
+        let conclusion =
+            serde_json::from_str(&json).map_err(|error| format_err!("its conclusion is no JSON object: {error}"))?;
+        self.conductor().map(|mut conductor| conductor.conclude(conclusion))
+    }
+}
+
+impl drive::HostStage for State {
+    fn new(&mut self, label: String) -> Result<Resource<StageHandle>> {
+        let plan = StagePlan { label: printable(&label, 200), ..StagePlan::default() };
+        let progress = Progress::Planned(Box::new(plan));
+        Ok(self.table.push(StageHandle { progress, last_arrival_ns: 0, stream_changes_ns: Vec::new() })?)
+    }
+
+    fn set_model(&mut self, stage: Resource<StageHandle>, name: String) -> Result<()> {
+        ensure!(name.len() <= 1000, "a model's name may have up to 1000 bytes");
+        self.plan(&stage).map(|plan| plan.model = Some(name))
+    }
+
+    fn set_sampling(&mut self, stage: Resource<StageHandle>, json: String) -> Result<()> {
+        let sampling =
+            serde_json::from_str(&json).map_err(|error| format_err!("its sampling settings are not valid: {error}"))?;
+        self.plan(&stage).map(|plan| plan.sampling = sampling)
+    }
+
+    fn set_token_counts(
+        &mut self,
+        stage: Resource<StageHandle>,
+        prompt: Option<u32>,
+        output: Option<u32>,
+    ) -> Result<()> {
+        let are_valid = prompt.iter().chain(&output).all(|count| (1..=MAX_TOKENS).contains(count));
+        ensure!(are_valid, "a token count must be from 1 to {MAX_TOKENS}");
+        self.plan(&stage).map(|plan| (plan.prompt_tokens, plan.output_tokens) = (prompt, output))
+    }
+
+    fn set_limits(
+        &mut self,
+        stage: Resource<StageHandle>,
+        requests: Option<u64>,
+        duration_s: Option<f64>,
+    ) -> Result<()> {
+        let limits = DefaultLimits { requests, duration_s };
+        ensure!(limits.are_valid(), "a stage's limits must be above 0");
+        self.plan(&stage).map(|plan| plan.limits = Some(limits))
+    }
+
+    fn set_measured(&mut self, stage: Resource<StageHandle>, measured: bool) -> Result<()> {
+        self.plan(&stage).map(|plan| plan.unmeasured = !measured)
+    }
+
+    fn declare_rate(&mut self, stage: Resource<StageHandle>, rate: f64) -> Result<()> {
+        ensure!(rate > 0.0 && rate.is_finite(), "the rate is {rate}, and must be finite and above 0");
+        self.plan(&stage).map(|plan| plan.rate = Some(rate))
+    }
+
+    fn set_concurrency_cap(&mut self, stage: Resource<StageHandle>, cap: u32) -> Result<()> {
+        ensure!(cap > 0, "a concurrency cap must be above 0");
+        self.plan(&stage).map(|plan| plan.concurrency_cap = Some(cap))
+    }
+
+    fn set_streams(&mut self, stage: Resource<StageHandle>, streams: u32, at_s: f64) -> Result<()> {
+        check_streams(streams)?;
+        let at_ns = checked_ns("the time of a stream change", at_s)?;
+        let handle = self.table.get_mut(&stage)?;
+        if let Progress::Running(view) | Progress::Finished(view) = &handle.progress {
+            let now_ns = view.elapsed_ns();
+            handle.stream_changes_ns.retain(|&change_ns| change_ns > now_ns);
+        }
+        handle.stream_changes_ns.push(at_ns);
+        let is_bounded = handle.stream_changes_ns.len() <= MAX_PENDING_STREAM_CHANGES;
+        ensure!(is_bounded, "it has over {MAX_PENDING_STREAM_CHANGES} stream changes pending");
+        self.instruct(&stage, Instruction::SetStreams { streams, at_ns })
+    }
+
+    fn schedule(&mut self, stage: Resource<StageHandle>, times_s: Vec<f64>) -> Result<bool> {
+        let times_ns =
+            times_s.into_iter().map(|time_s| checked_ns("an arrival time", time_s)).collect::<Result<Vec<_>>>()?;
+        let handle = self.table.get_mut(&stage)?;
+        ensure!([handle.last_arrival_ns].iter().chain(&times_ns).is_sorted(), "its arrival times go backwards");
+        let Some(&last_ns) = times_ns.last() else { return Ok(!matches!(handle.progress, Progress::Finished(_))) };
+        handle.last_arrival_ns = last_ns;
+        let (is_planned, waiting) = match &handle.progress {
+            Progress::Planned(plan) => (true, plan.opening.iter().map(Instruction::arrivals).sum()),
+            _ => (false, 0),
+        };
+        ensure!(
+            waiting + times_ns.len() <= MAX_BATCH,
+            "it planned over {MAX_BATCH} arrivals in one call, or before the start"
+        );
+        self.instruct(&stage, Instruction::Schedule(times_ns))?;
+        Ok(is_planned || self.wait(&stage, Until::RoomForArrivals)?)
+    }
+
+    fn start(&mut self, stage: Resource<StageHandle>) -> Result<Result<(), String>> {
+        ensure!(
+            !self.driving()?.stage_is_running,
+            "it started a stage while another was running; finish that one first"
+        );
+        let plan = std::mem::take(self.plan(&stage)?);
+        let started = self.conductor()?.start(plan);
+        if let Ok(view) = &started {
+            self.table.get_mut(&stage)?.progress = Progress::Running(view.clone());
+            self.driving()?.stage_is_running = true;
+        }
+        Ok(started.map(drop))
+    }
+
+    fn wait_until(&mut self, stage: Resource<StageHandle>, time_s: f64) -> Result<bool> {
+        self.wait(&stage, Until::TimeNs(checked_ns("the time to wait until", time_s)?))
+    }
+
+    fn stop(&mut self, stage: Resource<StageHandle>, reason: String, cancel: bool) -> Result<()> {
+        self.is_running(&stage)?;
+        self.instruct(&stage, Instruction::Stop { ending: Ending::new(&printable(&reason, 200), false), cancel })
+    }
+
+    fn finish(&mut self, stage: Resource<StageHandle>) -> Result<()> {
+        self.is_running(&stage)?;
+        let progress = &mut self.table.get_mut(&stage)?.progress;
+        if let Progress::Running(view) = progress {
+            *progress = Progress::Finished(view.clone());
+            self.conductor()?.finish();
+            self.driving()?.stage_is_running = false;
+            self.has_waited = true;
+        }
+        Ok(())
+    }
+
+    fn view(&mut self, stage: Resource<StageHandle>) -> Result<Resource<ViewHandle>> {
+        match &self.table.get(&stage)?.progress {
+            Progress::Planned(_) => Err(format_err!("the stage must be started first")),
+            Progress::Running(view) | Progress::Finished(view) => Ok(self.table.push(ViewHandle::new(view.clone()))?),
+        }
+    }
+
+    fn drop(&mut self, stage: Resource<StageHandle>) -> Result<()> {
+        if matches!(self.table.get(&stage)?.progress, Progress::Running(_)) {
+            self.stop(Resource::new_borrow(stage.rep()), "abandoned".into(), true)?;
+            self.finish(Resource::new_borrow(stage.rep()))?;
+        }
+        Ok(self.table.delete(stage).map(drop)?)
+    }
+}

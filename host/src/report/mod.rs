@@ -1,0 +1,89 @@
+//! What a run leaves behind. `docs/report.md` defines each field.
+
+mod folder;
+mod request_log;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+pub use folder::Folder;
+pub use request_log::RequestLog;
+
+use crate::backend::Findings;
+use crate::metrics::Summary;
+use crate::plugin::{Kind, Plugin};
+
+pub const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub schema: u32,
+    pub status: Status,
+    pub error: Option<String>,
+    pub conclusion: Option<Map<String, Value>>,
+    pub simulated: bool,
+    pub host_version: &'static str,
+    pub started_at: String,
+    pub seed: u64,
+    pub salt: String,
+    pub scenario: Map<String, Value>,
+    pub plugins: Vec<PluginRecord>,
+    pub target: TargetRecord,
+    /// One entry for each model that was used.
+    pub probes: Vec<Findings>,
+    pub stages: Vec<StageRecord>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Completed,
+    /// Also what the file says while the run goes on, so that it is true after a hard kill.
+    Interrupted,
+    Failed,
+}
+
+#[derive(Serialize)]
+pub struct PluginRecord {
+    kind: Kind,
+    name: String,
+    version: String,
+    source: String,
+    digest: String,
+}
+
+impl From<&Plugin> for PluginRecord {
+    fn from(plugin: &Plugin) -> Self {
+        Self {
+            kind: plugin.kind,
+            name: plugin.description.name.clone(),
+            version: plugin.description.version.clone(),
+            source: plugin.source.clone(),
+            digest: plugin.digest.clone(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct TargetRecord {
+    pub url: String,
+    pub proxy: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct StageRecord {
+    pub label: String,
+    pub model: String,
+    pub load: Load,
+    #[serde(flatten)]
+    pub summary: Summary,
+}
+
+/// What was asked for.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Load {
+    /// The most, where the number changed during the stage.
+    pub streams: Option<u32>,
+    pub rate: Option<f64>,
+    pub max_concurrency: Option<u32>,
+}

@@ -1,0 +1,289 @@
+//! Carries out a profile's stages, and keeps the report up to date on disk.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::greeting::{advise, greet};
+use super::stage::{Parts, REFUSED, Running, cancel};
+use super::{Failure, Finished, Interrupt, Observer};
+use crate::backend::{BodyOptions, Findings, Job, Target, Template, block_on};
+use crate::clock::to_ns;
+use crate::metrics::{Expectations, Ledger, Metric};
+use crate::plugin::{Conductor, Constraint, DefaultLimits, StagePlan, StageView};
+use crate::report::{Folder, Load, Report, StageRecord, Status};
+use crate::scenario::Scenario;
+use crate::scheduler::{Ending, Input, Instruction, Rules, Scheduler, Until};
+use crate::sim;
+use crate::text::printable;
+use crate::workload::{Lengths, Salt};
+
+const MAX_STAGES: u32 = 1_000;
+const INTERRUPTED: &str = "the run was interrupted";
+
+pub struct Session {
+    scenario: Arc<Scenario>,
+    target: Arc<Target>,
+    constraints: Vec<Constraint>,
+    folder: Folder,
+    report: Report,
+    observer: Arc<dyn Observer>,
+    interrupt: Arc<Interrupt>,
+    /// By the name that was asked for; `None` is the target's only model.
+    greeted: HashMap<Option<String>, Result<Findings, Failure>>,
+    planned_stages: Option<u32>,
+    started_stages: u32,
+    current: Option<Current>,
+    /// Why the last stage could not start. The profile may go on, or make it its own error.
+    refusal: Option<Failure>,
+    /// Ends the run, whatever the profile does.
+    fatal: Option<Failure>,
+}
+
+struct Current {
+    running: Running,
+    view: Arc<StageView>,
+    label: String,
+    model: String,
+    load: Load,
+    measured: bool,
+}
+
+impl Session {
+    pub fn new(
+        scenario: Arc<Scenario>,
+        target: Target,
+        constraints: Vec<Constraint>,
+        folder: Folder,
+        report: Report,
+        observer: Arc<dyn Observer>,
+        interrupt: Arc<Interrupt>,
+    ) -> Self {
+        let (target, (greeted, planned_stages, started_stages, current, refusal, fatal)) =
+            (Arc::new(target), Default::default());
+        Self {
+            scenario,
+            target,
+            constraints,
+            folder,
+            report,
+            observer,
+            interrupt,
+            greeted,
+            planned_stages,
+            started_stages,
+            current,
+            refusal,
+            fatal,
+        }
+    }
+
+    /// Takes what the profile's `run` came to, and writes the last report.
+    pub fn close(mut self, answer: anyhow::Result<Result<(), String>>) -> Finished {
+        if let Some(current) = &self.current {
+            cancel(&current.running.inbox, "profile-failed");
+            self.finish();
+        }
+        let of_profile = match answer {
+            Ok(Ok(())) => self.nothing_measured(),
+            Ok(Err(message)) => {
+                let passed_on = self.refusal.take().filter(|refusal| refusal.message == message);
+                Some(passed_on.unwrap_or_else(|| Failure::of_run(printable(&message, 2000))))
+            }
+            Err(error) => Some(Failure::of_run(error)),
+        };
+        let mut failure = self.fatal.take().or(of_profile.filter(|_| !self.interrupt.is_raised()));
+        self.report.error = failure.as_ref().map(|failure| failure.message.clone());
+        self.report.status = match failure {
+            Some(_) => Status::Failed,
+            None if self.interrupt.is_raised() => Status::Interrupted,
+            None => Status::Completed,
+        };
+        if let Err(error) = self.folder.write(&self.report) {
+            failure.get_or_insert(Failure::of_run(error));
+        }
+        Finished { report: self.report, folder: self.folder.path, failure }
+    }
+
+    fn nothing_measured(&self) -> Option<Failure> {
+        let summaries = || self.report.stages.iter().map(|stage| &stage.summary);
+        let overran =
+            summaries().flat_map(|summary| &summary.warnings).any(|warning| warning.code == "output-length-differs");
+        if summaries()
+            .any(|summary| summary.requests.succeeded > 0 || (overran && summary.metrics.get(Metric::Ttft).is_some()))
+        {
+            return None;
+        }
+        let cause = match summaries().flat_map(|summary| &summary.errors).max_by_key(|error| error.count) {
+            Some(commonest) => format!("The commonest error: {}", advise(&commonest.fault, &self.target).message),
+            None if self.report.stages.is_empty() => "The profile ran no measured stage.".into(),
+            None => "None had time to finish: raise --max-duration or --drain, or lower --output-tokens.".into(),
+        };
+        Some(Failure::of_run(format!("no request succeeded. {cause}")))
+    }
+
+    fn findings(&mut self, model: Option<String>) -> Result<Findings, Failure> {
+        if let Some(known) = self.greeted.get(&model) {
+            return known.clone();
+        }
+        let greeting = greet(&self.scenario, &self.target, model.as_deref(), &*self.observer);
+        let greeting = block_on(self.interrupt.unless_raised(greeting)).map_err(Failure::of_run)?;
+        let findings = greeting.unwrap_or_else(|| Err(Failure::of_run(INTERRUPTED)));
+        if let Ok(findings) = &findings {
+            self.report.simulated |= findings.model == sim::MODEL;
+            self.report.probes.push(findings.clone());
+        }
+        self.greeted.entry(model).or_insert(findings).clone()
+    }
+
+    /// The user's limits and the stage's own all hold. The profile's default holds only without any.
+    fn rules(&mut self, plan: &StagePlan, view: &Arc<StageView>) -> Result<Rules, Failure> {
+        let mut rules = if plan.unmeasured { Rules::default() } else { self.scenario.rules.clone() };
+        rules.concurrency_cap = plan.concurrency_cap;
+        let mut is_limited = false;
+        if !plan.unmeasured {
+            for constraint in &mut self.constraints {
+                constraint
+                    .begin(view, &mut rules)
+                    .map_err(|error| self.fatal.insert(Failure::of_run(error)).clone())?;
+            }
+            is_limited = rules.requests.value().or(rules.duration_ns.value()).is_some()
+                || self.scenario.constraints.iter().any(|constraint| constraint.plugin.description.is_limit);
+        }
+        let default = (!is_limited).then_some(self.scenario.profile.plugin.description.default_limits);
+        let DefaultLimits { requests, duration_s } = plan.limits.or(default).unwrap_or_default();
+        if let Some(requests) = requests {
+            rules.requests.lower_to(requests, Ending::new("max-requests", false));
+        }
+        if let Some(duration_s) = duration_s {
+            rules.duration_ns.lower_to(to_ns(duration_s), Ending::new("max-duration", false));
+        }
+        rules.check_window(rules.duration_ns.value().unwrap_or(u64::MAX)).map_err(Failure::of_input)?;
+        Ok(rules)
+    }
+
+    fn job(&self, plan: &StagePlan, findings: &Findings) -> Job {
+        let scenario = &self.scenario;
+        let body = BodyOptions { sampling: scenario.body.sampling.or(plan.sampling), ..scenario.body.clone() };
+        let mut workload = scenario.workload.clone();
+        workload.prompt_tokens = plan.prompt_tokens.map_or(workload.prompt_tokens, Lengths::Exact);
+        workload.output_tokens = plan.output_tokens.map_or(workload.output_tokens, Lengths::Exact);
+        Job {
+            target: self.target.clone(),
+            template: Template::new(scenario.api, &findings.model, &body, &findings.dialect),
+            workload,
+            salt: Salt::new(&scenario.salt, &format!("stage {}", self.started_stages)),
+            tokens_per_word: findings.tokens_per_word.unwrap_or(1.0),
+            keep_text: scenario.tokenizer.is_some() && findings.reports_usage != Some(true),
+        }
+    }
+
+    fn try_start(&mut self, plan: StagePlan) -> Result<Arc<StageView>, Failure> {
+        if self.started_stages == MAX_STAGES {
+            self.fatal.get_or_insert(Failure::of_run(format!("the profile asked for over {MAX_STAGES} stages")));
+        }
+        if let Some(end) = self.fatal.clone().or(self.interrupt.is_raised().then(|| Failure::of_run(INTERRUPTED))) {
+            return Err(end);
+        }
+        let (index, measured) = (self.report.stages.len(), !plan.unmeasured);
+        let view = StageView::new(index as u32);
+        let rules = self.rules(&plan, &view)?;
+        let findings = self.findings(plan.model.clone().or(self.scenario.model.clone()))?;
+        let job = self.job(&plan, &findings);
+        *view.ledger() = Ledger::new(Expectations {
+            window_ns: rules.warmup_ns..rules.window_end_ns(),
+            streamed: self.scenario.body.streamed,
+            tokenized_prompts: self.scenario.tokenizer.is_some(),
+            template_tokens: findings.template_tokens,
+        });
+        let mut load = Load { streams: None, rate: plan.rate, max_concurrency: plan.concurrency_cap };
+        let mut scheduler = Scheduler::new(rules);
+        for instruction in plan.opening {
+            note_load(&instruction, &mut load, &view);
+            scheduler.instruct(0, instruction);
+        }
+
+        self.observer.stage_started(&plan.label, view.index, self.planned_stages);
+        let parts = Parts {
+            scheduler,
+            job,
+            workers: self.scenario.workers,
+            view: view.clone(),
+            log: measured.then(|| self.folder.request_log(index)).transpose().map_err(Failure::of_run)?,
+            constraints: if measured { std::mem::take(&mut self.constraints) } else { Vec::new() },
+            tokenizer: self.scenario.tokenizer.clone(),
+            observer: self.observer.clone(),
+        };
+        let running = Running::start(parts).map_err(|error| {
+            self.fatal
+                .insert(Failure::of_run(error.context("cannot start the stage's threads; lower --workers")))
+                .clone()
+        })?;
+        self.interrupt.reach_scheduler(Some(running.inbox.clone()));
+        self.started_stages += 1;
+        self.current =
+            Some(Current { running, view: view.clone(), label: plan.label, model: findings.model, load, measured });
+        Ok(view)
+    }
+}
+
+fn note_load(instruction: &Instruction, load: &mut Load, view: &StageView) {
+    match *instruction {
+        Instruction::SetStreams { streams, .. } => load.streams = load.streams.max(Some(streams)),
+        Instruction::Schedule(_) => view.ledger().expect_arrivals(),
+        Instruction::PlanComplete | Instruction::Stop { .. } => {}
+    }
+}
+
+impl Conductor for Session {
+    fn models(&mut self) -> Result<Vec<String>, String> {
+        let listing =
+            block_on(self.interrupt.unless_raised(self.target.list_models())).map_err(|error| error.to_string())?;
+        listing.ok_or(INTERRUPTED)?.map_err(|fault| advise(&fault, &self.target).message)
+    }
+
+    fn plan_stages(&mut self, count: u32) {
+        self.planned_stages = Some(count);
+    }
+
+    fn conclude(&mut self, conclusion: Map<String, Value>) {
+        self.report.conclusion = Some(conclusion);
+    }
+
+    fn start(&mut self, plan: StagePlan) -> Result<Arc<StageView>, String> {
+        self.try_start(plan).map_err(|failure| self.refusal.insert(failure).message.clone())
+    }
+
+    fn instruct(&mut self, instruction: Instruction) {
+        if let Some(current) = &mut self.current {
+            note_load(&instruction, &mut current.load, &current.view);
+            let _ = current.running.inbox.send(Input::Instruct(instruction));
+        }
+    }
+
+    fn wait(&mut self, until: Until) -> bool {
+        self.current.as_ref().is_some_and(|current| current.running.wait(until))
+    }
+
+    fn finish(&mut self) {
+        let Some(Current { running, view, label, model, load, measured }) = self.current.take() else { return };
+        let (client, constraints) = running.finish();
+        match constraints {
+            Ok(constraints) => self.constraints.extend(constraints),
+            Err(error) => self.fatal = Some(Failure::of_run(error)),
+        }
+        let summary = view.ledger().summary(client);
+        if let Some(commonest) = summary.errors.first().filter(|_| summary.stop_reason == REFUSED) {
+            let cause = advise(&commonest.fault, &self.target).message;
+            self.fatal.get_or_insert(Failure::of_run(format!("the target turned away every request: {cause}")));
+        }
+        if measured {
+            self.report.stages.push(StageRecord { label, model, load, summary });
+            if let Err(error) = self.folder.write(&self.report) {
+                self.fatal.get_or_insert(Failure::of_run(error));
+            }
+        }
+        self.observer.stage_ended(self.report.stages.last().filter(|_| measured));
+    }
+}

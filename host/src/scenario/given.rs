@@ -1,0 +1,65 @@
+//! What the user wrote, and where, so that each problem can be pointed at.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::text::printable;
+
+/// One flag, or one key of a scenario file.
+#[derive(Clone)]
+pub struct Given {
+    pub key: String,
+    pub value: Value,
+    /// The file and line; absent for a flag.
+    pub place: Option<(PathBuf, usize)>,
+}
+
+impl Given {
+    pub fn flag(key: &str, value: impl Into<Value>) -> Self {
+        Self { key: key.into(), value: value.into(), place: None }
+    }
+
+    /// Something said inside this value.
+    pub fn part(&self, key: &str, value: impl Into<Value>) -> Self {
+        Self { key: key.trim().replace('_', "-"), value: value.into(), place: self.place.clone() }
+    }
+
+    /// A path in a file is relative to that file, so that a scenario works from any folder.
+    pub fn path(&self, text: &str) -> PathBuf {
+        self.place.as_ref().and_then(|(file, _)| file.parent()).unwrap_or(Path::new("")).join(text)
+    }
+}
+
+#[derive(Default)]
+pub struct Problems(Vec<(usize, String)>);
+
+impl Problems {
+    pub fn add(&mut self, message: impl ToString) {
+        self.0.push((usize::MAX, message.to_string()));
+    }
+
+    /// `subject` is the setting as a flag, without its dashes.
+    pub fn add_at(&mut self, given: &Given, subject: &str, message: impl std::fmt::Display) {
+        let subject = printable(subject, 120);
+        self.0.push(match &given.place {
+            Some((file, line)) => (*line, format!("{}:{line}: `{subject}`: {message:#}", file.display())),
+            None => (usize::MAX, format!("--{subject}: {message:#}")),
+        });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Those in the file come first, by line.
+    pub fn into_error(mut self) -> anyhow::Error {
+        const MAX_SHOWN: usize = 50;
+        self.0.sort_by_key(|problem| problem.0);
+        let lines: Vec<_> = self.0.iter().take(MAX_SHOWN).map(|problem| printable(&problem.1, 1000)).collect();
+        match &lines[..] {
+            [only] => anyhow::anyhow!("{only}"),
+            _ => anyhow::anyhow!("{} problems:\n  {}", self.0.len(), lines.join("\n  ")),
+        }
+    }
+}

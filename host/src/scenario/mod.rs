@@ -1,0 +1,57 @@
+//! From flags and a scenario file to a [`Scenario`] that is ready to run, with every problem
+//! reported at once and before any load.
+
+mod file;
+mod given;
+mod parameters;
+mod plugins;
+mod resolve;
+pub mod settings;
+mod values;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+use url::Url;
+
+pub use file::read_file;
+pub use given::{Given, Problems};
+pub use parameters::bind;
+pub use plugins::load_profile;
+pub use resolve::resolve;
+
+use crate::backend::{Access, Api, BodyOptions, Secrets};
+use crate::plugin::Configured;
+use crate::scheduler::Rules;
+use crate::sim::SimSettings;
+use crate::workload::{Tokenizer, Workload};
+
+pub enum Address {
+    Url(Url),
+    Sim(SimSettings),
+}
+
+pub struct Scenario {
+    pub profile: Configured,
+    pub constraints: Vec<Configured>,
+    pub address: Address,
+    pub api: Api,
+    pub model: Option<String>,
+    pub access: Access,
+    pub secrets: Secrets,
+    pub probes: bool,
+    pub body: BodyOptions,
+    pub workload: Workload,
+    pub tokenizer: Option<Arc<Tokenizer>>,
+    /// Warm-up, cool-down and drain time. Limits come from the constraints.
+    pub rules: Rules,
+    pub timeout: Duration,
+    pub seed: u64,
+    pub salt: String,
+    pub workers: usize,
+    pub out: Option<PathBuf>,
+    /// The settings as a scenario file would say them, without secrets.
+    pub record: Map<String, Value>,
+}

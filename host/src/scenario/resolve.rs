@@ -1,0 +1,290 @@
+//! Turns what was given into ready objects.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::{Map, Value, json};
+
+use super::{Address, Given, Problems, Scenario, bind, plugins, settings, values};
+use crate::backend::{Access, Api, BodyOptions, REDACTED, Sampling, Secrets, Trust, parse_url, without_secrets};
+use crate::clock::to_ns;
+use crate::plugin::{Configured, Plugin, Runtime};
+use crate::scheduler::Rules;
+use crate::sim::SimSettings;
+use crate::workload::{Lengths, Tokenizer, Workload};
+
+const KEY_VARIABLES: [&str; 2] = ["LOADCELL_API_KEY", "OPENAI_API_KEY"];
+
+/// Body fields that loadcell must set for its figures to hold, with the setting that each follows.
+const OWN_FIELDS: [(&str, &str); 7] = [
+    ("/model", "model"),
+    ("/messages", "prompt-tokens"),
+    ("/prompt", "prompt-tokens"),
+    ("/stream", "no-stream"),
+    ("/max_tokens", "output-tokens"),
+    ("/max_completion_tokens", "output-tokens"),
+    ("/options/num_predict", "output-tokens"),
+];
+
+/// `given` holds the file's keys, then the flags, so that the last of each wins.
+pub fn resolve(
+    runtime: &Runtime,
+    profile: Option<Plugin>,
+    given: &[Given],
+    problems: Problems,
+) -> anyhow::Result<Scenario> {
+    let mut reader = Reader { given, problems, record: Map::new(), secrets: Secrets::default() };
+    let profile = profile.map(|plugin| plugins::configure_profile(plugin, given, &mut reader.problems));
+    let constraints = plugins::constraints(runtime, given, &mut reader.problems);
+    let address = reader.address();
+    let api = reader.api(address.as_ref());
+    let model = reader.read("model", |text| Ok(text.to_owned()));
+    let (access, body, rules) = (reader.access(), reader.body(), reader.rules(&constraints));
+    let probes = !reader.switch("no-probe");
+    let timeout = reader.read("timeout", |text| values::seconds(text, 0.001..=f64::MAX));
+    let seed = reader.read("seed", |text| values::integer(text, 0..=u64::MAX.into())).unwrap_or(0) as u64;
+    let salt =
+        reader.read("salt", |text| Ok(text.to_owned())).unwrap_or_else(|| format!("{:016x}", rand::random::<u64>()));
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let workers =
+        reader.read("workers", |text| values::integer(text, 1..=128)).map_or(cores.min(16), |count| count as usize);
+    let out = reader.read_at("out", |given, text| Ok(given.path(text)));
+    let lengths = ["prompt-tokens", "output-tokens"].map(|key| reader.read(key, Lengths::parse));
+    let tokenizer = reader.read_at("tokenizer", |given, text| {
+        let nearby = given.path(text);
+        Tokenizer::load(nearby.to_str().filter(|_| nearby.exists()).unwrap_or(text))
+            .map_err(|error| format!("{error:#}"))
+    });
+
+    let Reader { problems, mut record, secrets, .. } = reader;
+    let (true, Some(profile), Some(address), Some(timeout), [Some(prompt), Some(output)]) =
+        (problems.is_empty(), profile, address, timeout, lengths)
+    else {
+        return Err(problems.into_error());
+    };
+    record_plugins(&mut record, &profile, &constraints);
+    Ok(Scenario {
+        profile,
+        constraints,
+        address,
+        api,
+        model,
+        access,
+        secrets,
+        probes,
+        body,
+        workload: Workload::new(prompt, output, seed, tokenizer.as_ref())?,
+        tokenizer: tokenizer.map(Arc::new),
+        rules,
+        timeout: Duration::from_secs_f64(timeout),
+        seed,
+        salt,
+        workers,
+        out,
+        record,
+    })
+}
+
+fn record_plugins(record: &mut Map<String, Value>, profile: &Configured, constraints: &[Configured]) {
+    let reference =
+        |plugin: &Plugin| json!(if plugin.source == "bundled" { &plugin.description.name } else { &plugin.source });
+    let table = |constraint: &Configured| -> Value {
+        [("name".into(), reference(&constraint.plugin))].into_iter().chain(constraint.parameters.clone()).collect()
+    };
+    record.shift_insert(0, "profile".into(), reference(&profile.plugin));
+    record.shift_insert(1, "param".into(), profile.parameters.clone().into());
+    record.insert("constraint".into(), constraints.iter().map(table).collect());
+}
+
+struct Reader<'a> {
+    given: &'a [Given],
+    problems: Problems,
+    record: Map<String, Value>,
+    secrets: Secrets,
+}
+
+impl Reader<'_> {
+    fn last(&self, key: &str) -> Option<Given> {
+        let default = || settings::find(key)?.default.map(|default| Given::flag(key, default));
+        self.given.iter().rfind(|given| given.key == key).cloned().or_else(default)
+    }
+
+    /// A setting's value, unless it is absent or wrong. It goes into the record as it was given.
+    fn read_at<T>(&mut self, key: &str, parse: impl FnOnce(&Given, &str) -> Result<T, String>) -> Option<T> {
+        let given = self.last(key)?;
+        let parsed = values::text(&given.value).and_then(|text| {
+            let plain =
+                serde_json::from_str(&text).ok().filter(|value: &Value| value.is_number() || value.is_boolean());
+            self.record.insert(
+                key.into(),
+                plain.filter(|plain| plain.to_string() == text).unwrap_or_else(|| text.as_str().into()),
+            );
+            parse(&given, &text)
+        });
+        parsed.map_err(|message| self.problems.add_at(&given, key, message)).ok()
+    }
+
+    fn read<T>(&mut self, key: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        self.read_at(key, |_, text| parse(text))
+    }
+
+    fn switch(&mut self, key: &str) -> bool {
+        self.read(key, values::boolean).unwrap_or(false)
+    }
+
+    fn url(&mut self, key: &str) -> Option<url::Url> {
+        let url = self.read(key, parse_url)?;
+        self.secrets.extend_from_url(&url);
+        self.record.insert(key.into(), without_secrets(&url).into());
+        Some(url)
+    }
+
+    fn address(&mut self) -> Option<Address> {
+        let Some(given) = self.last("target") else {
+            self.problems.add("no target: give --target with the server's URL, or `--target sim` to try the simulator");
+            return None;
+        };
+        let is_sim = |text: &str| {
+            text == "sim" || text.strip_prefix("sim:").is_some_and(|rest| !rest.starts_with(char::is_numeric))
+        };
+        if !given.value.as_str().map(str::trim).is_some_and(is_sim) {
+            return self.url("target").map(Address::Url);
+        }
+        let parts = |text: &str| {
+            Ok(values::named_pairs(text)?.1.into_iter().map(|(key, value)| given.part(key, value)).collect())
+        };
+        let parts: Vec<_> = self.read("target", parts)?;
+        let values = bind(&SimSettings::parameters(), &parts, Some((&given, "target sim")), &mut self.problems);
+        SimSettings::from_values(values).map(Address::Sim)
+    }
+
+    fn api(&mut self, address: Option<&Address>) -> Api {
+        let chosen = self
+            .read("api", |text| values::choice(text, &Api::ALL.map(|entry| entry.1)))
+            .map(|place| Api::ALL[place].0);
+        let in_url = if let Some(Address::Url(url)) = address { Api::named_by(url) } else { None };
+        chosen.or(in_url).unwrap_or(Api::Chat)
+    }
+
+    fn access(&mut self) -> Access {
+        let from_environment =
+            || KEY_VARIABLES.iter().find_map(|name| values::text(&std::env::var(name).ok()?.into()).ok());
+        let api_key = self.read("api-key", |text| Ok(text.to_owned())).or_else(from_environment);
+        if let Some(key) = &api_key {
+            self.record.insert("api-key".into(), REDACTED.into());
+            self.secrets.extend([key]);
+            if !key.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') {
+                self.problems
+                    .add("the API key holds a line break or another character that no header can; copy it again");
+            }
+        }
+        let certificates = self.read_at("ca-file", |given, text| {
+            Trust::read_certificates(&given.path(text)).map_err(|error| format!("{error:#}"))
+        });
+        let trust = Trust { certificates: certificates.unwrap_or_default(), insecure: self.switch("insecure") };
+        Access { api_key, headers: self.headers(), trust, proxy: self.url("proxy") }
+    }
+
+    fn headers(&mut self) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        for given in self.given.iter().filter(|given| given.key == "header") {
+            match header(&given.value) {
+                Ok(_) if headers.len() >= 100 => {
+                    self.problems.add_at(given, "header", "there may be up to 100 headers")
+                }
+                Ok((name, value)) => {
+                    self.secrets.extend([String::from_utf8_lossy(value.as_bytes())]);
+                    self.record.entry("header").or_insert(json!({}))[name.as_str()] = REDACTED.into();
+                    headers.insert(name, value);
+                }
+                Err(message) => self.problems.add_at(given, "header", message),
+            }
+        }
+        headers
+    }
+
+    fn body(&mut self) -> BodyOptions {
+        let sampling = Sampling {
+            temperature: self.read("temperature", |text| values::number(text, 0.0..=100.0)),
+            top_p: self.read("top-p", |text| values::number(text, 0.0..=1.0)),
+            seed: self
+                .read("sampling-seed", |text| values::integer(text, i64::MIN.into()..=i64::MAX.into()))
+                .map(|seed| seed as i64),
+        };
+        let extra = self.last("extra-body").and_then(|given| {
+            let extra =
+                extra_body(&given.value).map_err(|message| self.problems.add_at(&given, "extra-body", message)).ok()?;
+            let shown = hide_keys(extra.clone().into(), false, &mut self.secrets);
+            self.record.insert("extra-body".into(), shown);
+            Some(extra)
+        });
+        BodyOptions { streamed: !self.switch("no-stream"), sampling, extra: extra.unwrap_or_default() }
+    }
+
+    fn rules(&mut self, constraints: &[Configured]) -> Rules {
+        let mut time_ns = |key| self.read(key, |text| values::seconds(text, 0.0..=f64::MAX)).map(to_ns);
+        let (warmup_ns, cooldown_ns) = (time_ns("warmup").unwrap_or(0), time_ns("cooldown").unwrap_or(0));
+        let rules = Rules { warmup_ns, cooldown_ns, drain_ns: time_ns("drain"), ..Rules::default() };
+        // Each stage checks this too, but a list's later entries should not fail an hour into the run.
+        let limits = constraints.iter().filter(|constraint| constraint.plugin.description.name == "max-duration");
+        let durations_s =
+            limits.filter_map(|limit| limit.parameters.get("duration")?.as_array()).flatten().filter_map(Value::as_f64);
+        if let Some(Err(message)) = durations_s.map(to_ns).min().map(|shortest_ns| rules.check_window(shortest_ns)) {
+            self.problems.add(message);
+        }
+        rules
+    }
+}
+
+/// No message repeats the text, which may hold a key.
+fn header(value: &Value) -> Result<(HeaderName, HeaderValue), String> {
+    let text = match value.as_object().and_then(|entry| entry.iter().next()) {
+        Some((name, value)) => format!("{name}: {}", values::text(value)?),
+        None => values::text(value)?,
+    };
+    let (name, value) = text.split_once(':').ok_or("write 'Name: value'")?;
+    let name: HeaderName = name.trim().parse().map_err(|_| "the part before the colon is not a header's name")?;
+    if ["content-length", "transfer-encoding", "accept-encoding"].contains(&name.as_str()) {
+        return Err(format!("`{name}` cannot be set, since it changes how bodies are framed"));
+    }
+    let value =
+        value.trim().parse().map_err(|_| format!("the value of `{name}` holds a line break or a control character"))?;
+    Ok((name, value))
+}
+
+fn extra_body(value: &Value) -> Result<Map<String, Value>, String> {
+    let advice = r#"write a JSON object, such as '{"min_p": 0.1}'"#;
+    let value = match value {
+        Value::String(json) => serde_json::from_str(json).map_err(|error| format!("{error}; {advice}"))?,
+        table => table.clone(),
+    };
+    if let Some((field, setting)) = OWN_FIELDS.into_iter().find(|(field, _)| value.pointer(field).is_some()) {
+        return Err(format!("loadcell sets `{}` itself; use --{setting}", &field[1..]));
+    }
+    if value.get("n").is_some_and(|choices| choices != 1) {
+        return Err("`n` must be 1, since the figures are for one output at a time".into());
+    }
+    if let Value::Object(fields) = value { Ok(fields) } else { Err(advice.into()) }
+}
+
+/// Hides the text under any field that is named like a credential.
+fn hide_keys(value: Value, is_secret: bool, secrets: &mut Secrets) -> Value {
+    let names_secret = |name: &str| {
+        let name = name.to_lowercase();
+        name.ends_with("token")
+            || ["key", "secret", "password", "auth", "credential"].iter().any(|word| name.contains(word))
+    };
+    match value {
+        Value::String(text) if is_secret => {
+            secrets.extend([text]);
+            REDACTED.into()
+        }
+        Value::Array(items) => items.into_iter().map(|item| hide_keys(item, is_secret, secrets)).collect(),
+        Value::Object(fields) => fields
+            .into_iter()
+            .map(|(name, value)| (name.clone(), hide_keys(value, is_secret || names_secret(&name), secrets)))
+            .collect(),
+        other => other,
+    }
+}

@@ -1,0 +1,79 @@
+//! Runs a [`Scheduler`] on the real clock.
+//!
+//! The loop only passes messages. It shares no lock with plugins or with the figures and files, so
+//! none of them can hold up a request.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::time::Instant;
+
+use super::{Event, Instruction, Notice, Scheduler, Workers};
+use crate::clock::{Clock, NS_PER_S};
+
+pub enum Input {
+    Events(Vec<Event>),
+    Instruct(Instruction),
+    /// Answered with true when the condition holds, or with false once sending has stopped.
+    Await(Until, Sender<bool>),
+}
+
+pub enum Until {
+    TimeNs(u64),
+    RoomForArrivals,
+}
+
+/// What happened, in order, for whoever keeps the figures.
+pub enum Record {
+    Events(Vec<Event>),
+    Notice(Notice),
+}
+
+/// Returns when the stage has ended and every order is accounted for.
+pub fn drive(
+    mut scheduler: Scheduler,
+    clock: Clock,
+    inbox: &Receiver<Input>,
+    workers: &mut impl Workers,
+    mut record: impl FnMut(Record),
+) {
+    let mut waiter: Option<(Until, Sender<bool>)> = None;
+    loop {
+        let now_ns = clock.now_ns();
+        scheduler.advance(now_ns);
+        scheduler.take_commands().for_each(|command| workers.command(command));
+        scheduler.take_notices().for_each(|notice| record(Record::Notice(notice)));
+        let holds = |until: &Until| match *until {
+            Until::TimeNs(time_ns) => now_ns >= time_ns,
+            Until::RoomForArrivals => scheduler.has_room(),
+        };
+        if let Some((_, answer)) = waiter.take_if(|(until, _)| holds(until) || !scheduler.is_sending()) {
+            let _ = answer.send(scheduler.is_sending());
+        }
+        if scheduler.is_done() {
+            return;
+        }
+
+        let mut wake_ns = scheduler.wake_at_ns().unwrap_or(now_ns + NS_PER_S);
+        if let Some((Until::TimeNs(time_ns), _)) = waiter {
+            wake_ns = wake_ns.min(time_ns);
+        }
+        match inbox.recv_timeout(clock.instant_at(wake_ns).saturating_duration_since(Instant::now())) {
+            Ok(Input::Events(events)) => {
+                let now_ns = clock.now_ns();
+                for event in &events {
+                    match event {
+                        Event::Ended(sample) => scheduler.release(sample.order.phase, sample.ended_ns),
+                        Event::Withdrawn(order) => scheduler.release(order.phase, now_ns),
+                        Event::Sent { .. } | Event::FirstOutput { .. } => continue,
+                    }
+                    scheduler.advance(now_ns);
+                }
+                scheduler.take_commands().for_each(|command| workers.command(command));
+                record(Record::Events(events));
+            }
+            Ok(Input::Instruct(instruction)) => scheduler.instruct(clock.now_ns(), instruction),
+            Ok(Input::Await(until, answer)) => waiter = Some((until, answer)),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! The state machine of one stage.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::{Command, Ending, Instruction, MAX_BATCH, Notice, Order, Phase, Rules};
+use crate::clock::{NS_PER_MS, NS_PER_S};
+
+/// An arrival goes to its worker between these times ahead, so that the worker can connect first
+/// and keep the deadline on its own timer. The range lets one wake-up serve several arrivals.
+const MIN_LEAD_NS: u64 = 20 * NS_PER_MS;
+const MAX_LEAD_NS: u64 = 40 * NS_PER_MS;
+
+const MAX_DEFAULT_DRAIN_NS: u64 = 30 * NS_PER_S;
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Sending,
+    /// The last measured request has left; unmeasured ones keep up the load for it.
+    Cooling {
+        until_ns: u64,
+    },
+    Draining,
+    Cancelled,
+}
+
+pub struct Scheduler {
+    rules: Rules,
+    state: State,
+    streams: u32,
+    stream_changes: BTreeMap<u64, u32>,
+    arrivals: VecDeque<u64>,
+    plan_complete: bool,
+    next_id: u64,
+    measured: u64,
+    /// Orders with a worker, by phase.
+    in_flight: [u64; 3],
+    /// When a slot last came free, which is when a closed loop's next request is due.
+    freed_ns: u64,
+    /// Set when a time limit or a plugin stops the stage, instead of it running out of requests.
+    cut_short: bool,
+    drain_until_ns: Option<u64>,
+    commands: Vec<Command>,
+    notices: Vec<Notice>,
+}
+
+impl Scheduler {
+    pub fn new(rules: Rules) -> Self {
+        Self {
+            rules,
+            state: State::Sending,
+            streams: 0,
+            stream_changes: BTreeMap::new(),
+            arrivals: VecDeque::new(),
+            plan_complete: false,
+            next_id: 0,
+            measured: 0,
+            in_flight: [0; 3],
+            freed_ns: 0,
+            cut_short: false,
+            drain_until_ns: None,
+            commands: Vec::new(),
+            notices: Vec::new(),
+        }
+    }
+
+    pub fn instruct(&mut self, now_ns: u64, instruction: Instruction) {
+        match instruction {
+            Instruction::SetStreams { streams, at_ns } => drop(self.stream_changes.insert(at_ns.max(now_ns), streams)),
+            Instruction::Schedule(times_ns) if self.is_sending() => {
+                let overdue = times_ns.partition_point(|time| time + MIN_LEAD_NS < now_ns);
+                if overdue > 0 && self.arrivals.is_empty() {
+                    self.notices.push(Notice::Starved(overdue as u64));
+                }
+                self.arrivals.extend(times_ns);
+            }
+            Instruction::Schedule(_) => {}
+            Instruction::PlanComplete => self.plan_complete = true,
+            Instruction::Stop { ending, cancel } => {
+                self.notices.push(Notice::WindowClosed { at_ns: now_ns });
+                self.cut(now_ns, ending);
+                if cancel {
+                    self.drain_until_ns = Some(now_ns);
+                } else {
+                    self.commands.push(Command::Withdraw);
+                }
+            }
+        }
+    }
+
+    /// An order has ended or was withdrawn.
+    pub fn release(&mut self, phase: Phase, at_ns: u64) {
+        self.in_flight[phase as usize] -= 1;
+        self.freed_ns = at_ns;
+    }
+
+    /// Does all that is due. Call it after each other call, and at [`Self::wake_at_ns`].
+    pub fn advance(&mut self, now_ns: u64) {
+        if let Some(ending) = self.rules.duration_ns.reached_by(now_ns).filter(|_| !self.cut_short) {
+            self.cut(now_ns, ending);
+        }
+        while let Some(change) = self.stream_changes.first_entry().filter(|change| *change.key() <= now_ns) {
+            (self.freed_ns, self.streams) = change.remove_entry();
+        }
+        while let Some((planned_ns, released_ns)) = self.take_due(now_ns) {
+            self.send(now_ns, planned_ns, released_ns);
+        }
+        let idle = self.streams == 0 && self.stream_changes.is_empty() && self.arrivals.is_empty();
+        if self.state == State::Sending && self.plan_complete && idle {
+            self.run_out(now_ns, Ending::new("plan-complete", false), State::Draining);
+        }
+        if matches!(self.state, State::Cooling { until_ns } if now_ns >= until_ns || self.awaited() == 0) {
+            self.state = State::Draining;
+        }
+        let drained = self.awaited() == 0 || self.drain_until_ns.is_some_and(|until_ns| now_ns >= until_ns);
+        if self.state == State::Draining && drained {
+            self.state = State::Cancelled;
+            self.commands.push(Command::Cancel);
+        }
+    }
+
+    /// When something next falls due, if no input comes first.
+    pub fn wake_at_ns(&self) -> Option<u64> {
+        let duration = self.rules.duration_ns.value().filter(|_| !self.cut_short);
+        let change = self.stream_changes.keys().next().copied();
+        let arrival = self.next_arrival().map(|planned_ns| planned_ns.saturating_sub(MIN_LEAD_NS));
+        let times = match self.state {
+            State::Sending => [duration, change, arrival, None],
+            State::Cooling { until_ns } => [duration, change, arrival, Some(until_ns)],
+            State::Draining => [duration, self.drain_until_ns, None, None],
+            State::Cancelled => [None; 4],
+        };
+        times.into_iter().flatten().min()
+    }
+
+    pub fn take_commands(&mut self) -> impl Iterator<Item = Command> {
+        self.commands.drain(..)
+    }
+
+    pub fn take_notices(&mut self) -> impl Iterator<Item = Notice> {
+        self.notices.drain(..)
+    }
+
+    pub fn is_sending(&self) -> bool {
+        matches!(self.state, State::Sending | State::Cooling { .. })
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.arrivals.len() <= MAX_BATCH
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.state == State::Cancelled && self.total_in_flight() == 0
+    }
+
+    fn total_in_flight(&self) -> u64 {
+        self.in_flight.iter().sum()
+    }
+
+    /// The requests that the stage's end waits for.
+    fn awaited(&self) -> u64 {
+        let warmup = if self.cut_short { 0 } else { self.in_flight[Phase::Warmup as usize] };
+        self.in_flight[Phase::Measured as usize] + warmup
+    }
+
+    fn free_slots(&self) -> u64 {
+        self.rules.concurrency_cap.map_or(u64::MAX, u64::from).saturating_sub(self.total_in_flight())
+    }
+
+    fn next_arrival(&self) -> Option<u64> {
+        let in_time = |planned_ns: &u64| self.rules.duration_ns.value().is_none_or(|limit| *planned_ns < limit);
+        self.arrivals.front().copied().filter(in_time).filter(|_| self.free_slots() > 0)
+    }
+
+    /// The planned and released times of a request that should go to a worker now.
+    fn take_due(&mut self, now_ns: u64) -> Option<(u64, u64)> {
+        if !self.is_sending() || self.free_slots() == 0 {
+            return None;
+        }
+        if self.total_in_flight() < u64::from(self.streams) {
+            return Some((self.freed_ns, self.freed_ns));
+        }
+        let planned_ns = self.next_arrival().filter(|planned_ns| *planned_ns <= now_ns + MAX_LEAD_NS)?;
+        self.arrivals.pop_front();
+        Some((planned_ns, if self.free_slots() == 1 { planned_ns.max(self.freed_ns) } else { planned_ns }))
+    }
+
+    fn send(&mut self, now_ns: u64, planned_ns: u64, released_ns: u64) {
+        let leaves_ns = planned_ns.max(now_ns);
+        let phase = match leaves_ns {
+            _ if self.state != State::Sending => Phase::Cooldown,
+            time if time < self.rules.warmup_ns => Phase::Warmup,
+            time if time < self.rules.window_end_ns() => Phase::Measured,
+            _ => Phase::Cooldown,
+        };
+        let holds_slot = self.streams > 0 || self.rules.concurrency_cap.is_some();
+        self.commands.push(Command::Send(Order { id: self.next_id, phase, planned_ns, released_ns, holds_slot }));
+        self.next_id += 1;
+        self.in_flight[phase as usize] += 1;
+        if phase == Phase::Measured {
+            self.measured += 1;
+            if let Some(ending) = self.rules.requests.reached_by(self.measured) {
+                let cooling = State::Cooling { until_ns: leaves_ns + self.rules.cooldown_ns };
+                self.run_out(leaves_ns, ending, if self.rules.cooldown_ns > 0 { cooling } else { State::Draining });
+            }
+        }
+    }
+
+    /// The stage has sent all it was to measure. Each request may take until its own timeout.
+    fn run_out(&mut self, at_ns: u64, ending: Ending, next: State) {
+        self.notices.push(Notice::SendingStopped { ending, at_ns });
+        self.drain_until_ns = self.rules.drain_ns.map(|drain_ns| at_ns + self.rules.cooldown_ns + drain_ns);
+        self.state = next;
+    }
+
+    fn cut(&mut self, now_ns: u64, ending: Ending) {
+        if self.state == State::Sending {
+            let end_ns = now_ns.min(self.rules.window_end_ns());
+            self.notices.push(Notice::NeverSent(self.arrivals.drain(..).take_while(|&time| time < end_ns).collect()));
+        }
+        self.notices.push(Notice::SendingStopped { ending, at_ns: now_ns });
+        let default_ns = self.rules.duration_ns.value().unwrap_or(u64::MAX).min(MAX_DEFAULT_DRAIN_NS);
+        let until_ns = now_ns + self.rules.drain_ns.unwrap_or(default_ns);
+        self.drain_until_ns = Some(self.drain_until_ns.map_or(until_ns, |earlier| earlier.min(until_ns)));
+        self.cut_short = true;
+        if self.is_sending() {
+            self.state = State::Draining;
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! When each request leaves.
+//!
+//! [`Scheduler`] is a state machine with no I/O and no clock. It gives [`Command`]s to [`Workers`]
+//! and takes their [`Event`]s; [`drive`] is the loop that does so in real time.
+
+mod driver;
+mod machine;
+#[cfg(test)]
+mod tests;
+
+use serde::Serialize;
+
+pub use driver::{Input, Record, Until, drive};
+pub use machine::Scheduler;
+
+use crate::clock::to_s;
+use crate::metrics::Sample;
+
+/// The most arrivals in one batch, and the queue length above which a profile waits for room.
+pub const MAX_BATCH: usize = 16_384;
+
+/// Which part of a stage a request was sent in. Only measured requests give latency figures.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Warmup,
+    Measured,
+    Cooldown,
+}
+
+/// One request for a worker to send. Its text follows from its id.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Order {
+    pub id: u64,
+    pub phase: Phase,
+    pub planned_ns: u64,
+    /// The planned time, or later if the request had to wait behind the concurrency cap.
+    pub released_ns: u64,
+    /// Whether another request may be waiting for this one's end, which must then be told at once.
+    pub holds_slot: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Command {
+    /// Send at the planned time, which may still lie ahead.
+    Send(Order),
+    /// Give up every order that has not been written yet.
+    Withdraw,
+    /// Give up every order.
+    Cancel,
+}
+
+/// Every order ends in exactly one `Ended` or `Withdrawn`.
+pub enum Event {
+    Sent { order: Order, at_ns: u64 },
+    FirstOutput { order: Order, sent_ns: u64, at_ns: u64 },
+    Ended(Box<Sample>),
+    Withdrawn(Order),
+}
+
+/// Whatever carries out commands, and answers with [`Input::Events`].
+pub trait Workers {
+    fn command(&mut self, command: Command);
+}
+
+/// Why a stage stopped sending.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ending {
+    pub reason: String,
+    pub halts_escalation: bool,
+}
+
+impl Ending {
+    pub fn new(reason: &str, halts_escalation: bool) -> Self {
+        Self { reason: reason.into(), halts_escalation }
+    }
+}
+
+/// A hard limit. Of several, the lowest holds.
+#[derive(Clone, Debug, Default)]
+pub struct Limit(Option<(u64, Ending)>);
+
+impl Limit {
+    pub fn lower_to(&mut self, value: u64, ending: Ending) {
+        if self.value().is_none_or(|current| value < current) {
+            self.0 = Some((value, ending));
+        }
+    }
+
+    pub fn value(&self) -> Option<u64> {
+        self.0.as_ref().map(|limit| limit.0)
+    }
+
+    fn reached_by(&self, amount: u64) -> Option<Ending> {
+        self.0.as_ref().filter(|limit| amount >= limit.0).map(|limit| limit.1.clone())
+    }
+}
+
+/// What is fixed before a stage starts.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    pub warmup_ns: u64,
+    pub cooldown_ns: u64,
+    /// How long requests in flight may take once sending has stopped, if the user has said.
+    pub drain_ns: Option<u64>,
+    pub requests: Limit,
+    pub duration_ns: Limit,
+    pub concurrency_cap: Option<u32>,
+}
+
+impl Rules {
+    /// Says so if a stage of this duration would measure nothing.
+    pub fn check_window(&self, duration_ns: u64) -> Result<(), String> {
+        let (trimmed_s, duration_s) = (to_s(self.warmup_ns + self.cooldown_ns), to_s(duration_ns));
+        if trimmed_s < duration_s {
+            return Ok(());
+        }
+        Err(format!(
+            "--warmup and --cooldown take {trimmed_s} s of a {duration_s} s stage, which leaves nothing to measure; \
+             raise --max-duration"
+        ))
+    }
+
+    /// Where the measuring window ends, unless the stage ends before.
+    pub fn window_end_ns(&self) -> u64 {
+        self.duration_ns.value().map_or(u64::MAX, |duration| duration.saturating_sub(self.cooldown_ns))
+    }
+}
+
+/// What a profile or constraint asks of a stage.
+#[derive(Debug)]
+pub enum Instruction {
+    SetStreams { streams: u32, at_ns: u64 },
+    Schedule(Vec<u64>),
+    PlanComplete,
+    Stop { ending: Ending, cancel: bool },
+}
+
+impl Instruction {
+    pub fn arrivals(&self) -> usize {
+        if let Self::Schedule(times_ns) = self { times_ns.len() } else { 0 }
+    }
+}
+
+/// What the scheduler knows and the workers do not.
+#[derive(Debug, PartialEq)]
+pub enum Notice {
+    SendingStopped {
+        ending: Ending,
+        at_ns: u64,
+    },
+    WindowClosed {
+        at_ns: u64,
+    },
+    /// The planned times of arrivals that were due but still waiting when sending stopped.
+    NeverSent(Vec<u64>),
+    /// So many arrivals were already overdue when the profile planned them.
+    Starved(u64),
+}

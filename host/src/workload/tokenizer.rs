@@ -1,0 +1,78 @@
+//! Finds and loads a Hugging Face `tokenizer.json`.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use crate::backend::download;
+use crate::files::{cache_folder, read_at_most, user_cache_folder, write_atomically};
+
+const FILE_NAME: &str = "tokenizer.json";
+const MAX_FILE_BYTES: usize = 256 << 20;
+
+pub struct Tokenizer(tokenizers::Tokenizer);
+
+impl Tokenizer {
+    /// Loads a file, a folder that holds one, or a hub id such as `openai-community/gpt2`.
+    pub fn load(source: &str) -> Result<Self> {
+        let path = match Path::new(source) {
+            folder if folder.is_dir() => folder.join(FILE_NAME),
+            file if file.exists() || !is_hub_id(source) => file.into(),
+            _ => from_hub(source).with_context(|| {
+                format!("`{source}` is no file or folder, and the hub did not give it (gated models need HF_TOKEN)")
+            })?,
+        };
+        Self::parse(&read_at_most(&path, MAX_FILE_BYTES)?)
+            .with_context(|| format!("{} is not a {FILE_NAME}", path.display()))
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        let json = crate::files::decode_text(bytes)?;
+        // The library panics on some damaged files.
+        let parsed = std::panic::catch_unwind(|| tokenizers::Tokenizer::from_bytes(json.as_bytes()));
+        let mut tokenizer = parsed.map_err(|_| anyhow!("it is damaged"))?.map_err(|error| anyhow!(error))?;
+        tokenizer.with_padding(None).with_truncation(None).map_err(|error| anyhow!(error))?;
+        Ok(Self(tokenizer))
+    }
+
+    /// The tokens in a text, without any that the model puts around it.
+    pub fn count(&self, text: &str) -> Option<u64> {
+        self.0.encode_fast(text, false).ok().map(|encoding| encoding.len() as u64)
+    }
+}
+
+fn is_hub_id(source: &str) -> bool {
+    let is_name = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    source.split('/').count() <= 2 && source.split('/').all(is_name) && !source.ends_with(".json")
+}
+
+/// The file from the hub's own cache, else from ours, else downloaded into ours.
+fn from_hub(id: &str) -> Result<PathBuf> {
+    let folder_name = format!("models--{}", id.replace('/', "--"));
+    let hub_home = env::var_os("HF_HOME").map(PathBuf::from).unwrap_or_else(|| user_cache_folder().join("huggingface"));
+    let hub_cache = env::var_os("HF_HUB_CACHE").map_or_else(|| hub_home.join("hub"), PathBuf::from).join(&folder_name);
+    let revision = fs::read_to_string(hub_cache.join("refs/main")).unwrap_or_default();
+    let theirs = hub_cache.join("snapshots").join(revision.trim()).join(FILE_NAME);
+    if theirs.is_file() {
+        return Ok(theirs);
+    }
+    let ours = cache_folder("tokenizers")?.join(folder_name + ".json");
+    if ours.is_file() {
+        return Ok(ours);
+    }
+    if env::var("HF_HUB_OFFLINE").is_ok_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
+    {
+        bail!("it is not in the cache, and HF_HUB_OFFLINE is set");
+    }
+    let endpoint = env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
+    let token = env::var("HF_TOKEN").or_else(|_| fs::read_to_string(hub_home.join("token"))).ok();
+    let url = format!("{}/{id}/resolve/main/{FILE_NAME}", endpoint.trim_end_matches('/'));
+    let bytes = download(&url, token.as_deref().map(str::trim).filter(|token| !token.is_empty()), MAX_FILE_BYTES)?;
+    ensure!(Tokenizer::parse(&bytes).is_ok(), "{url} is not a {FILE_NAME}");
+    write_atomically(&ours, &bytes)?;
+    Ok(ours)
+}

@@ -1,0 +1,222 @@
+//! Follows one reply from its first byte to its verdict.
+
+use std::borrow::Cow;
+
+use crate::chunk::{Chunk, Usage};
+use crate::lines::Lines;
+use crate::sse::{Event, Events};
+use crate::{Fault, FaultKind, MAX_EVENT_BYTES, error_message};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// What the reader needs to know beforehand.
+#[derive(Clone, Copy, Default)]
+pub struct ReplyOptions {
+    /// The most output tokens asked for. A stream that goes well past it is stopped.
+    pub output_cap: Option<u32>,
+    /// Whether to keep the output's text, for counting it with a tokenizer.
+    pub keep_text: bool,
+    /// Whether the `Content-Type` says that each line is a JSON object.
+    pub json_lines: bool,
+}
+
+/// What a reply held, and when. Times are those given to [`ReplyReader::feed`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reply {
+    /// The time of each chunk that held output: text, reasoning or a tool call.
+    pub output_ns: Vec<u64>,
+    /// The time of the first output that was not reasoning.
+    pub first_answer_ns: Option<u64>,
+    /// Whether any reasoning was sent.
+    pub shows_reasoning: bool,
+    /// Whether the reply came as one JSON document, which has no time to first token.
+    pub unstreamed: bool,
+    /// The server's token counts.
+    pub usage: Usage,
+    /// Why the server says it stopped.
+    pub finish_reason: Option<String>,
+    /// The model that the server says answered.
+    pub model: Option<String>,
+    /// Events that were not JSON of a known shape.
+    pub unparsable_events: u64,
+    /// The output, if it was to be kept.
+    pub text: Option<String>,
+}
+
+/// Whether to go on reading.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Flow {
+    /// The reply is not over.
+    #[default]
+    More,
+    /// The server has marked the end.
+    Done,
+    /// The output has run well past its cap.
+    Overran,
+}
+
+/// The body's first byte decides, since servers answer a request for a stream with a plain JSON
+/// error, and some stream whatever they are asked.
+enum Framing {
+    Undecided(Vec<u8>),
+    Document(Vec<u8>),
+    JsonLines(Lines),
+    Events(Lines, Events),
+}
+
+/// Reads the body of a reply whose status was 2xx.
+pub struct ReplyReader {
+    framing: Framing,
+    json_lines: bool,
+    tally: Tally,
+    last_byte_ns: u64,
+}
+
+/// What the chunks so far add up to.
+struct Tally {
+    reply: Reply,
+    flow: Flow,
+    max_chunks: usize,
+}
+
+impl ReplyReader {
+    /// A reader that has seen nothing.
+    pub fn new(options: ReplyOptions) -> Self {
+        // A chunk holds at least one token, but a few more are allowed for servers that round up.
+        let max_chunks = options.output_cap.map_or(usize::MAX, |cap| cap as usize + (cap as usize / 10).max(4));
+        let reply = Reply { text: options.keep_text.then(String::new), ..Reply::default() };
+        let tally = Tally { reply, flow: Flow::More, max_chunks };
+        Self { framing: Framing::Undecided(Vec::new()), json_lines: options.json_lines, tally, last_byte_ns: 0 }
+    }
+
+    /// Takes bytes that arrived at `at_ns`. After a fault, or any flow but `More`, feed no more.
+    pub fn feed(&mut self, bytes: &[u8], at_ns: u64) -> Result<Flow, Fault> {
+        self.last_byte_ns = at_ns;
+        let tally = &mut self.tally;
+        let result = match &mut self.framing {
+            Framing::Events(lines, events) => {
+                lines.feed(bytes, |line| events.line(line, |event| tally.event(event, at_ns)))
+            }
+            Framing::JsonLines(lines) => lines.feed(bytes, |line| match line.trim_ascii() {
+                [] => Ok(()),
+                data => tally.event(Event { data, is_error: false }, at_ns),
+            }),
+            Framing::Document(body) if body.len() + bytes.len() > MAX_EVENT_BYTES => Err(Fault::too_large("the reply")),
+            Framing::Document(body) => {
+                body.extend_from_slice(bytes);
+                Ok(())
+            }
+            Framing::Undecided(start) => {
+                let start = [start, bytes].concat();
+                return self.choose_framing(start, at_ns);
+            }
+        };
+        // Whatever follows the end in the same read is not part of the reply.
+        if tally.flow == Flow::More { result.map(|()| Flow::More) } else { Ok(tally.flow) }
+    }
+
+    /// Judges the reply, once the flow is `Done` or the body has ended cleanly.
+    pub fn finish(&mut self) -> Result<(), Fault> {
+        if let Framing::Document(body) = &self.framing {
+            self.tally.reply.unstreamed = true;
+            self.tally.event(Event { data: body, is_error: false }, self.last_byte_ns)?;
+            self.tally.flow = Flow::Done;
+        } else if self.tally.flow == Flow::More {
+            // A last event that lacks its blank line still counts when the close was clean.
+            self.feed(b"\n\n", self.last_byte_ns)?;
+        }
+        let Tally { reply, flow, .. } = &self.tally;
+        let fault = |kind, message: &str| Err(Fault::new(kind, message));
+        match (reply.finish_reason.is_some(), reply.output_ns.is_empty(), flow) {
+            (true, ..) | (_, false, Flow::Done) => Ok(()),
+            (_, false, _) => fault(FaultKind::Incomplete, "the stream ended with neither a finish reason nor [DONE]"),
+            _ if reply.unparsable_events > 0 => fault(FaultKind::Protocol, "the reply is not JSON of a known shape"),
+            _ => fault(FaultKind::Protocol, "the reply holds neither output nor a finish reason"),
+        }
+    }
+
+    /// What has been read so far.
+    pub fn reply(&self) -> &Reply {
+        &self.tally.reply
+    }
+
+    /// The finish reason, which is the server's own text and may need cleaning before it is stored.
+    pub fn finish_reason_mut(&mut self) -> Option<&mut String> {
+        self.tally.reply.finish_reason.as_mut()
+    }
+
+    /// Hands over what has been read.
+    pub fn into_reply(self) -> Reply {
+        self.tally.reply
+    }
+
+    fn choose_framing(&mut self, start: Vec<u8>, at_ns: u64) -> Result<Flow, Fault> {
+        let body = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start).trim_ascii_start();
+        if body.is_empty() || BYTE_ORDER_MARK.starts_with(&start) {
+            // Gateways send white space to keep a slow reply alive; one byte stands for all of it.
+            self.framing = Framing::Undecided(if body.is_empty() && !start.is_empty() { vec![b'\n'] } else { start });
+            return Ok(Flow::More);
+        }
+        self.framing = match body[0] {
+            b'{' if self.json_lines => Framing::JsonLines(Lines::default()),
+            b'{' => Framing::Document(Vec::new()),
+            _ => Framing::Events(Lines::default(), Events::default()),
+        };
+        self.feed(body, at_ns)
+    }
+}
+
+impl Tally {
+    fn event(&mut self, event: Event, at_ns: u64) -> Result<(), Fault> {
+        if self.flow != Flow::More {
+            return Ok(());
+        }
+        if event.data == b"[DONE]" {
+            self.flow = Flow::Done;
+            return Ok(());
+        }
+        let json = str::from_utf8(event.data).map_or_else(|_| String::from_utf8_lossy(event.data), Cow::Borrowed);
+        let chunk = Chunk::parse(&json);
+        if event.is_error || chunk.as_ref().is_some_and(Chunk::is_error) {
+            return Err(Fault::new(FaultKind::Server, format!("the server sent an error: {}", error_message(&json))));
+        }
+        match chunk {
+            Some(chunk) => self.chunk(&chunk, at_ns),
+            None => {
+                self.reply.unparsable_events += 1;
+                Ok(())
+            }
+        }
+    }
+
+    fn chunk(&mut self, chunk: &Chunk, at_ns: u64) -> Result<(), Fault> {
+        let reply = &mut self.reply;
+        let output = chunk.output(reply.text.as_mut());
+        if reply.output_ns.is_empty() {
+            reply.model = chunk.model().or(reply.model.take());
+        }
+        if output.answer || output.reasoning {
+            reply.output_ns.push(at_ns);
+        }
+        if output.answer {
+            reply.first_answer_ns.get_or_insert(at_ns);
+        }
+        reply.shows_reasoning |= output.reasoning;
+        chunk.update(&mut reply.usage);
+        if let Some(reason) = chunk.finish_reason() {
+            let reason = reply.finish_reason.insert(reason);
+            if reason == "abort" || reason == "error" {
+                return Err(Fault::new(FaultKind::Server, format!("the server gave up: finish reason `{reason}`")));
+            }
+        }
+        if reply.text.as_ref().is_some_and(|text| text.len() > MAX_EVENT_BYTES) {
+            return Err(Fault::too_large("the reply's text"));
+        }
+        if chunk.is_last() {
+            self.flow = Flow::Done;
+        } else if reply.output_ns.len() > self.max_chunks {
+            self.flow = Flow::Overran;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! Joins lines into server-sent events, as the WHATWG HTML standard defines them.
+
+use crate::{Fault, MAX_EVENT_BYTES};
+
+pub(crate) struct Event<'a> {
+    pub data: &'a [u8],
+    pub is_error: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Events {
+    data: Vec<u8>,
+    is_error: bool,
+}
+
+impl Events {
+    pub fn line(&mut self, line: &[u8], on_event: impl FnOnce(Event) -> Result<(), Fault>) -> Result<(), Fault> {
+        if line.is_empty() {
+            let event = Event { data: self.data.trim_ascii(), is_error: std::mem::take(&mut self.is_error) };
+            let result = if event.data.is_empty() && !event.is_error { Ok(()) } else { on_event(event) };
+            self.data.clear();
+            return result;
+        }
+        let colon = line.iter().position(|&byte| byte == b':').unwrap_or(line.len());
+        let value = line.get(colon + 1..).unwrap_or_default();
+        let value = value.strip_prefix(b" ").unwrap_or(value);
+        match &line[..colon] {
+            // Older builds of llama.cpp send errors in a field of their own.
+            field @ (b"data" | b"error") => {
+                if self.data.len() + value.len() > MAX_EVENT_BYTES {
+                    return Err(Fault::too_large("an event of the stream"));
+                }
+                self.is_error |= field == b"error";
+                self.data.extend_from_slice(value);
+                self.data.push(b'\n');
+            }
+            b"event" => self.is_error = value == b"error",
+            // Comments, `id`, `retry` and unknown fields.
+            _ => {}
+        }
+        Ok(())
+    }
+}
