@@ -37,7 +37,9 @@ macro_rules! export_constraint {
                 fn describe() -> String {
                     <$constraint as $crate::Constraint>::describe().to_json()
                 }
+            }
 
+            impl $crate::bindings::constraint::exports::loadcell::plugin::watch::Guest for Export {
                 fn begin(stage: &$crate::View, control: &$crate::Control) -> $crate::Result {
                     STATE.set(Some($crate::Constraint::begin_from_host(stage, control)?));
                     Ok(())

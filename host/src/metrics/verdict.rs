@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Expectations, Ledger, Metric, Outcome, Sample, Summary, TokenSource};
-use crate::clock::{NS_PER_MS, to_ms, to_s};
+use crate::clock::{NS_PER_MS, to_s};
 use crate::scheduler::Phase;
 use crate::text::counted;
 
@@ -34,6 +34,7 @@ pub struct Evidence {
     cached_beyond_template: u64,
     late: u64,
     lateness_ns: u64,
+    in_flight_ns: u64,
     /// The planned and real times of the request that was planned last.
     last_planned: (u64, u64),
     truncated: u64,
@@ -50,6 +51,7 @@ impl Evidence {
         let Some(sent_ns) = sample.sent_ns.filter(|_| sample.order.phase == Phase::Measured) else { return };
         self.late += u64::from(sample.lateness_ns() > LATE_NS);
         self.lateness_ns += sample.lateness_ns();
+        self.in_flight_ns += sample.ended_ns.saturating_sub(sent_ns);
         self.last_planned = self.last_planned.max((sample.order.planned_ns, sent_ns));
         self.overran += u64::from(sample.outcome == Outcome::Overran);
         if sample.outcome != Outcome::Succeeded {
@@ -138,8 +140,7 @@ impl Ledger {
             return Some(format!("The profile planned {arrivals} when already overdue. It must plan further ahead."));
         }
         // A closed loop's opening burst takes time to write, which matters only if it thins the load.
-        let e2e = self.distribution(Metric::E2e);
-        let thins_load = to_ms(evidence.lateness_ns) > 0.05 * e2e.mean().unwrap_or(0.0) * e2e.count() as f64;
+        let thins_load = evidence.lateness_ns > evidence.in_flight_ns / 20;
         let cause = if evidence.late >= 3 && evidence.late * 20 > self.requests.sent && (self.open_loop || thins_load) {
             format!("{} of {} requests left over 20 ms late", evidence.late, self.requests.sent)
         } else if client.stalled_s > 0.05 * summary.elapsed_s {
@@ -158,9 +159,13 @@ impl Ledger {
         let unsent = never_sent > 1 && never_sent * 20 > self.requests.sent + never_sent;
         (self.open_loop && (unsent || behind_ns > (span_ns / 20).max(100 * NS_PER_MS))).then(|| {
             let reached = summary.throughput.sent_per_s.map_or_else(String::new, |rate| format!(" at {rate:.2}/s,"));
+            let means = self.distribution(Metric::E2e).mean().zip(self.distribution(Metric::E2eFromPlan).mean());
+            let cost = means.map_or_else(String::new, |(from_send, from_plan)| {
+                format!(" Mean latency is {from_send:.0} ms from the send, and {from_plan:.0} ms from the plan.")
+            });
             format!(
-                "Requests left{reached} slower than planned: the last was {:.1} s behind, and {never_sent} never left. \
-                 The *_from_plan_ms figures include the wait. Raise --max-concurrency, or lower the rate.",
+                "Requests left{reached} slower than planned: the last was {:.1} s behind, and {never_sent} never \
+                 left.{cost} Raise --max-concurrency, or lower the rate.",
                 to_s(behind_ns)
             )
         })

@@ -91,8 +91,8 @@ impl Constraint {
             let control = store.data_mut().table.push(control)?;
             let lent = Resource::new_borrow(control.rep());
             let answer = match is_beginning {
-                true => self.exports.call_begin(&mut *store, view, lent)?,
-                false => self.exports.call_check(&mut *store, view, lent)?,
+                true => self.exports.loadcell_plugin_watch().call_begin(&mut *store, view, lent)?,
+                false => self.exports.loadcell_plugin_watch().call_check(&mut *store, view, lent)?,
             };
             Ok((answer, store.data_mut().table.delete(control)?))
         })?;

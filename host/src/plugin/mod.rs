@@ -111,7 +111,7 @@ impl Runtime {
         let digest = hex(&Sha256::digest(bytes));
         let component = cache::compile(&self.engine, bytes, &digest)?;
         let exports = |name| component.get_export_index(None, name).is_some();
-        let (kind, json) = match (exports("run"), exports("check")) {
+        let (kind, json) = match (exports("run"), exports("loadcell:plugin/watch@1.0.0")) {
             (true, _) => (Kind::Profile, profile::describe(&component)?),
             (_, true) => (Kind::Constraint, constraint::describe(&component)?),
             _ => bail!("it is neither a profile nor a constraint of loadcell:plugin@1"),
