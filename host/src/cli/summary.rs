@@ -76,8 +76,8 @@ fn remarks(report: &Report) -> impl Iterator<Item = String> {
         (Some(_), None) => Some("The output was all reasoning, so there is no time to the first answer.".into()),
         _ => None,
     };
-    let is_calibrated =
-        report.scenario.contains_key("tokenizer") || report.probes.iter().all(|probe| probe.tokens_per_word.is_some());
+    let is_calibrated = report.scenario.contains_key("tokenizer")
+        || report.probes.iter().all(|probe| probe.tokens_per_word == Some(1.0));
     let estimated = (!is_calibrated).then(|| "Prompt lengths are estimates; --tokenizer makes them exact.".into());
     [summary.and_then(token_counts), estimated, reasoning].into_iter().flatten()
 }

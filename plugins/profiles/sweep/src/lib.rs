@@ -27,7 +27,9 @@ impl Profile for Sweep {
 
         let floor = base_rate(run, "synchronous", 1)?;
         let peak = base_rate(run, "throughput", cap)?;
-        let summary = format!("The server sustains {floor:.2} requests/s for one stream, and {peak:.2} once {cap} have filled it.");
+        let summary = format!(
+            "The server sustains {floor:.2} requests/s for one stream, and {peak:.2} once {cap} have filled it."
+        );
         run.conclude(json!({ "summary": summary, "synchronous_rate": floor, "peak_rate": peak }));
 
         run.escalate(linspace(floor, peak, size - 1).skip(1).map(|rate| at_rate(rate).at_most(cap)))

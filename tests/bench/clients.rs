@@ -1,0 +1,106 @@
+//! How each client is asked for a job, and where it reports its figures.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::{Job, Load};
+
+pub const PROMPT_TOKENS: usize = 256;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tool {
+    Loadcell,
+    Floor,
+    VllmBench,
+    Guidellm,
+    Aiperf,
+}
+
+impl Tool {
+    pub const PEERS: [Self; 3] = [Self::VllmBench, Self::Guidellm, Self::Aiperf];
+
+    pub fn name(self) -> &'static str {
+        ["loadcell", "floor", "vllm-bench", "guidellm", "aiperf"][self as usize]
+    }
+}
+
+pub struct Client {
+    pub tool: Tool,
+    pub program: PathBuf,
+    pub tokenizer: PathBuf,
+}
+
+/// What a client says of its own run.
+pub struct Claim {
+    pub ttft_mean_ms: f64,
+    pub ttft_p99_ms: f64,
+    pub succeeded: f64,
+}
+
+impl Client {
+    /// The arguments for a job, with each tool's defaults otherwise. It runs in an empty folder.
+    pub fn arguments(&self, job: &Job, url: &str, with_tokenizer: bool) -> Vec<String> {
+        let Job { requests, output_tokens, .. } = job;
+        let load = |streams: &str, rate: &str| match job.load {
+            Load::Streams(count) => format!("{streams}{count}"),
+            Load::RatePerS(count) => format!("{rate}{count}"),
+        };
+        let words = match self.tool {
+            Tool::Floor => format!("floor {} {}", job.name, url.trim_start_matches("http://")),
+            Tool::Loadcell => format!(
+                "run {} --target {url} --model ruler --no-probe --prompt-tokens {PROMPT_TOKENS} \
+                 --output-tokens {output_tokens} --max-requests {requests} --out . {}",
+                load("concurrent --streams ", "constant --rate "),
+                if with_tokenizer { "--tokenizer TOKENIZER" } else { "" }
+            ),
+            Tool::VllmBench => format!(
+                "--backend openai-chat --base-url {url} --model ruler --tokenizer TOKENIZER {} --num-prompts {requests} \
+                 --random-input-len {PROMPT_TOKENS} --random-output-len {output_tokens} --disable-tqdm \
+                 --save-result --result-filename report.json",
+                load("--max-concurrency ", "--burstiness inf --request-rate ")
+            ),
+            Tool::Guidellm => format!(
+                "run --backend kind=openai_http,target={url},model=ruler --profile {} --disable-console \
+                 --constraint kind=max_requests,count={requests} --tokenizer kind=hf_auto,model=TOKENIZER \
+                 --data kind=synthetic_text,prompt_tokens={PROMPT_TOKENS},output_tokens={output_tokens} \
+                 --output kind=json,path=report.json --metrics kind=generative,sample_size=0",
+                load("kind=concurrent,streams=", "kind=constant,rate=")
+            ),
+            Tool::Aiperf => format!(
+                "profile --url {url} --model ruler --endpoint-type chat --streaming --tokenizer TOKENIZER {} \
+                 --request-count {requests} --isl {PROMPT_TOKENS} --osl {output_tokens} --ui-type none \
+                 --no-gpu-telemetry --no-server-metrics --artifact-dir .",
+                load("--concurrency ", "--arrival-pattern constant --request-rate ")
+            ),
+        };
+        words.split_whitespace().map(|word| word.replace("TOKENIZER", &self.tokenizer.to_string_lossy())).collect()
+    }
+
+    /// The floor times nothing, and so claims nothing.
+    pub fn claim(&self, folder: &Path) -> Result<Option<Claim>> {
+        let (file, ttft, [mean, p99], succeeded) = match self.tool {
+            Tool::Floor => return Ok(None),
+            Tool::Loadcell => {
+                ("report.json", "/stages/0/metrics/ttft_ms", ["/mean", "/p99"], "/stages/0/requests/succeeded")
+            }
+            Tool::VllmBench => ("report.json", "", ["/mean_ttft_ms", "/p99_ttft_ms"], "/completed"),
+            Tool::Guidellm => (
+                "report.json",
+                "/benchmarks/0/metrics/time_to_first_token_ms/successful",
+                ["/mean", "/percentiles/p99"],
+                "/benchmarks/0/metrics/request_totals/successful",
+            ),
+            Tool::Aiperf => {
+                ("profile_export_aiperf.json", "/time_to_first_token", ["/avg", "/p99"], "/request_count/avg")
+            }
+        };
+        let report: Value = serde_json::from_slice(&std::fs::read(folder.join(file)).context(file)?)?;
+        let number = |pointer: &str| {
+            report.pointer(pointer).and_then(Value::as_f64).with_context(|| format!("{file} has no {pointer}"))
+        };
+        let (ttft_mean_ms, ttft_p99_ms) = (number(&format!("{ttft}{mean}"))?, number(&format!("{ttft}{p99}"))?);
+        Ok(Some(Claim { ttft_mean_ms, ttft_p99_ms, succeeded: number(succeeded)? }))
+    }
+}

@@ -1,0 +1,157 @@
+//! Runs `loadcell` in a folder of its own, and reads what it left.
+
+use std::io::{BufRead, BufReader};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_loadcell");
+
+pub fn project() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+/// A variable that `.ci/run` sets for the tests that `cargo test` ignores.
+pub fn from_ci(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run this test through .ci/run"))
+}
+
+/// A command to run. Its report goes to `out` in the folder.
+pub struct Invocation {
+    pub folder: TempDir,
+    pub command: Command,
+}
+
+/// `words` are split at spaces; use [`Invocation::arg`] for one that has any.
+pub fn loadcell(words: &str) -> Invocation {
+    Invocation::through(Command::new(BINARY), words)
+}
+
+impl Invocation {
+    pub fn through(mut command: Command, words: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        command.args(words.split_whitespace()).current_dir(&folder).env_clear().env("HOME", folder.path());
+        command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if words.starts_with("run") && !words.contains("--out ") {
+            command.args(["--out", "out"]);
+        }
+        Self { folder, command }
+    }
+
+    pub fn arg(mut self, flag: &str, value: &str) -> Self {
+        self.command.args([flag, value]);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn file(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        let path = self.folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+        self
+    }
+
+    /// Runs it to its end, which must have this exit status.
+    #[track_caller]
+    pub fn exits(mut self, status: i32) -> Finished {
+        let output = self.command.output().unwrap();
+        Finished::new(self.folder, output, Some(status))
+    }
+}
+
+pub struct Finished {
+    pub folder: TempDir,
+    pub stdout: String,
+    /// Both streams, with wrapped lines joined.
+    pub console: String,
+    pub report: Value,
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn new(folder: TempDir, output: Output, status: Option<i32>) -> Self {
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), status, "{stdout}{stderr}");
+        let console = format!("{stdout} {stderr}").split_whitespace().collect::<Vec<_>>().join(" ");
+        let report =
+            std::fs::read(folder.path().join("out/report.json")).map(|json| serde_json::from_slice(&json).unwrap());
+        Self { folder, stdout, console, report: report.unwrap_or_default() }
+    }
+
+    pub fn stage(&self, index: usize) -> &Value {
+        &self.report["stages"][index]
+    }
+
+    /// A field of every stage, by its JSON pointer.
+    pub fn column(&self, pointer: &str) -> Value {
+        self.report["stages"].as_array().unwrap().iter().map(|stage| stage.pointer(pointer).unwrap().clone()).collect()
+    }
+
+    #[track_caller]
+    pub fn mean(&self, metric: &str) -> f64 {
+        self.stage(0)["metrics"][metric]["mean"].as_f64().unwrap_or_else(|| panic!("no {metric}: {}", self.console))
+    }
+
+    pub fn warnings(&self, stage: usize) -> Vec<&str> {
+        self.stage(stage)["warnings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|warning| warning["code"].as_str().unwrap())
+            .collect()
+    }
+
+    pub fn requests(&self) -> Vec<Value> {
+        let lines = std::fs::read_to_string(self.folder.path().join("out/requests.jsonl")).unwrap();
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    #[track_caller]
+    pub fn says(&self, words: &str) -> &Self {
+        assert!(self.console.contains(words), "expected `{words}` in: {}", self.console);
+        self
+    }
+}
+
+#[track_caller]
+pub fn assert_within(value: impl Into<Value>, range: RangeInclusive<f64>) {
+    let value = value.into();
+    assert!(value.as_f64().is_some_and(|value| range.contains(&value)), "{value} is not in {range:?}");
+}
+
+#[track_caller]
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !condition() {
+        assert!(Instant::now() < deadline, "waited two minutes in vain");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A server in a child process, which prints its URL first and ends with the test.
+pub struct Served {
+    child: Child,
+    pub url: String,
+}
+
+impl Served {
+    pub fn start(program: impl AsRef<std::ffi::OsStr>, words: &str) -> Self {
+        let mut child = Command::new(program).args(words.split_whitespace()).stdout(Stdio::piped()).spawn().unwrap();
+        let url = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Self { child, url }
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and(self.child.wait());
+    }
+}

@@ -1,0 +1,175 @@
+//! The plugin runtime: loading, the interface, and the sandbox's limits.
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::harness::{Invocation, assert_within, loadcell, project};
+use crate::mock::{Mock, Reply};
+
+fn component(path: &str) -> Vec<u8> {
+    std::fs::read(project().join(path)).unwrap()
+}
+
+fn trial(flags: &str) -> Invocation {
+    loadcell(&format!("run --target sim --output-tokens 2 {flags}"))
+        .file("p.wasm", component("tests/plugins/built/trial-profile.wasm"))
+        .file("c.wasm", component("tests/plugins/built/trial-constraint.wasm"))
+}
+
+#[test]
+fn a_bundled_component_works_unchanged_by_path() {
+    let sweep = component("plugins/bundle/sweep.wasm");
+    let run = |name| {
+        loadcell(&format!("run {name} --target sim --size 3 --max-requests 3 --output-tokens 2"))
+            .file("x.wasm", &sweep)
+            .exits(0)
+    };
+    let (bundled, by_path) = (run("sweep"), run("x.wasm"));
+    assert_eq!(by_path.column("/load/streams"), bundled.column("/load/streams"));
+    for (run, source) in [(bundled, "bundled"), (by_path, "x.wasm")] {
+        let record = &run.report["plugins"][0];
+        assert_eq!(
+            json!([record["source"], record["digest"]]),
+            json!([source, format!("sha256:{:x}", Sha256::digest(&sweep))])
+        );
+    }
+}
+
+#[test]
+fn declared_parameters_become_flags_and_help() {
+    trial("p.wasm --help").exits(0).says("Parameters of trial-profile: --act <TEXT> What to do [required]");
+    loadcell("run poisson --help").exits(0).says("--burstiness <NUMBER>").says("constant, async");
+}
+
+#[test]
+fn the_host_s_flag_wins_and_param_still_reaches_the_plugin() {
+    let run = trial("p.wasm --act nothing --seed 5 --param seed=6").exits(0);
+    assert_eq!(run.report["conclusion"], json!({ "own_seed": 6, "run_seed": 5 }));
+}
+
+#[test]
+fn the_profile_s_default_limit_holds_only_when_the_user_gives_none() {
+    let stage = |flags: &str| {
+        let run = trial(&format!("p.wasm --act nothing {flags}")).exits(0);
+        (run.stage(0)["requests"]["sent"].as_u64().unwrap(), run.stage(0)["stop_reason"].as_str().unwrap().to_owned())
+    };
+    assert_eq!([stage("").0, stage("--max-errors 9").0, stage("--max-requests 5").0], [2, 2, 5]);
+    assert!(matches!(stage("--constraint c.wasm:after=1s"), (3.., reason) if reason == "trial-over"));
+}
+
+#[test]
+fn a_profile_can_steer_a_running_stage_and_read_its_events() {
+    let mock = Mock::new(Reply::good);
+    let run = trial(&format!("p.wasm --act steer --target {}", mock.url)).exits(0);
+    let (stage, conclusion) = (run.stage(0), &run.report["conclusion"]);
+    assert_eq!(
+        json!([run.column("/label"), stage["stop_reason"], stage["load"]["streams"]]),
+        json!([["steered  [31m"], "steered-enough", 4])
+    );
+    let last = mock.posts().pop().unwrap();
+    assert_eq!((last.words(), last.cap(), &last.body["temperature"]), (20, 3, &json!(0.5)));
+
+    let succeeded = &stage["requests"]["succeeded"];
+    for kind in ["sent", "first-output", "succeeded"] {
+        assert_eq!(
+            conclusion["kinds"].as_array().unwrap().iter().filter(|seen| *seen == kind).count(),
+            *succeeded,
+            "{kind}"
+        );
+    }
+    assert!(conclusion["ttft_ms"][0].is_null() && conclusion["ttft_ms"][1].is_number());
+    assert_eq!(
+        (conclusion["recent_ttft_count"].as_f64(), &conclusion["events_read_twice"]),
+        (succeeded.as_f64(), &json!(0))
+    );
+    assert_eq!(conclusion["ttft_p50"], stage["metrics"]["ttft_ms"]["p50"]);
+    assert_eq!(conclusion["unknown"], "there is no metric `ttft`; did you mean `ttft_ms`?");
+}
+
+#[test]
+fn a_misbehaving_profile_is_stopped_by_name_and_finished_stages_are_kept() {
+    for (act, cause) in [
+        ("spin", "used up its fuel"),
+        ("poll", "used up its fuel"),
+        ("hoard", "memory limit of 512 MiB"),
+        ("panic", "the trial gave up"),
+        ("nan", "an arrival time is NaN"),
+    ] {
+        let run = trial(&format!("p.wasm --act {act}")).exits(1);
+        run.says("the plugin `trial-profile` was stopped").says(cause);
+        assert_eq!((run.column("/requests/succeeded"), &run.report["status"]), (json!([2]), &json!("failed")));
+    }
+}
+
+/// Were a lock or thread shared, requests would stop for as long as the plugin spins.
+#[test]
+fn requests_keep_leaving_while_a_plugin_burns_its_fuel() {
+    for words in ["p.wasm --act spin-in-stage", "constant --rate 20 --constraint c.wasm:after=0,spin=true"] {
+        let run = trial(words).exits(1);
+        run.says("used up its fuel");
+        let due = run.stage(0)["elapsed_s"].as_f64().unwrap() * 20.0;
+        assert_within(run.stage(0)["requests"]["sent"].clone(), (due * 0.7).max(4.0)..=due + 2.0);
+        assert_within(run.stage(0)["metrics"]["send_lag_ms"]["p50"].clone(), 0.0..=100.0);
+    }
+}
+
+#[test]
+fn a_profile_that_starves_the_schedule_is_reported() {
+    trial("p.wasm --act starve").exits(0).says("[client-late]").says("planned 10 arrivals when already overdue");
+}
+
+/// A profile whose `describe` does this with the WASI clock, and then returns `{}`.
+fn using_wasi(instructions: &str) -> Vec<u8> {
+    let text = r#"(component
+        (import "wasi:io/poll@0.2.0" (instance $poll (export "pollable" (type (sub resource)))))
+        (alias export $poll "pollable" (type $pollable))
+        (import "wasi:clocks/monotonic-clock@0.2.0" (instance $clock
+            (export "pollable" (type $p (eq $pollable)))
+            (export "now" (func (result u64)))
+            (export "subscribe-duration" (func (param "when" u64) (result (own $p))))))
+        (core func $now (canon lower (func $clock "now")))
+        (core func $sleep (canon lower (func $clock "subscribe-duration")))
+        (core module $guest
+            (import "" "now" (func $now (result i64)))
+            (import "" "sleep" (func $sleep (param i64) (result i32)))
+            (memory (export "memory") 1)
+            (data (i32.const 0) "\08\00\00\00\02\00\00\00{}")
+            (func (export "call") (result i32) INSTRUCTIONS (i32.const 0)))
+        (core instance $guest (instantiate $guest (with "" (instance (export "now" (func $now)) (export "sleep" (func $sleep))))))
+        (func (export "describe") (result string) (canon lift (core func $guest "call") (memory (core memory $guest "memory"))))
+        (func (export "run") (result (result (error string))) (canon lift (core func $guest "call") (memory (core memory $guest "memory")))))"#;
+    wat::parse_str(text.replace("INSTRUCTIONS", instructions)).unwrap()
+}
+
+#[test]
+fn what_is_no_plugin_is_refused_with_the_reason() {
+    let sweep = component("plugins/bundle/sweep.wasm");
+    for (bytes, reason) in [
+        (b"hello".to_vec(), "not a Wasm component"),
+        (wat::parse_str("(module)").unwrap(), "core Wasm module"),
+        (wat::parse_str("(component)").unwrap(), "neither a profile nor a constraint"),
+        (sweep[..sweep.len() / 2].to_vec(), "does not compile"),
+        (component("plugins/bundle/max-errors.wasm"), "is a constraint"),
+        (using_wasi("(if (i64.ne (call $now) (i64.const 0)) (then unreachable))"), "missing field `name`"),
+        (using_wasi("(drop (call $sleep (i64.const -1)))"), "plugins have no clock"),
+    ] {
+        loadcell("run x.wasm --target sim").file("x.wasm", bytes).exits(2).says(reason);
+    }
+}
+
+#[test]
+fn the_compile_cache_is_reused_and_a_damaged_entry_is_replaced() {
+    let cache = tempfile::tempdir().unwrap();
+    let run = || trial("p.wasm --act nothing").env("XDG_CACHE_HOME", cache.path()).exits(0);
+    run();
+    let entry = std::fs::read_dir(cache.path().join("loadcell/compiled")).unwrap().next().unwrap().unwrap().path();
+    let (intact, written) = (std::fs::read(&entry).unwrap(), entry.metadata().unwrap().modified().unwrap());
+    run();
+    assert_eq!(entry.metadata().unwrap().modified().unwrap(), written);
+
+    let mut damaged = intact.clone();
+    damaged[intact.len() / 3] ^= 0xff;
+    std::fs::write(&entry, damaged).unwrap();
+    run();
+    assert!(std::fs::read(&entry).unwrap() == intact);
+}

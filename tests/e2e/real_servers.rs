@@ -1,0 +1,139 @@
+//! Real llama.cpp and Ollama, live and as captured.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Finished, from_ci, loadcell};
+use crate::mock::{Mock, Reply};
+
+fn sweep(flags: &str) -> Finished {
+    let words = "run sweep --size 3 --max-concurrency 4 --max-requests 6 --prompt-tokens 32 --output-tokens 16";
+    let run = loadcell(&format!("{words} {flags}")).exits(0);
+    assert_eq!((run.column("/requests/succeeded"), run.column("/errors")), (json!([6, 6, 6]), json!([[], [], []])));
+    assert_eq!(run.column("/tokens/output_source"), json!(["server", "server", "server"]));
+    for stage in 0..3 {
+        assert!(
+            !run.warnings(stage)
+                .iter()
+                .any(|code| ["cache-hits", "prompt-truncated", "buffered-stream"].contains(code)),
+            "{}",
+            run.console
+        );
+    }
+    run
+}
+
+fn curl(arguments: &[&str]) -> String {
+    String::from_utf8(Command::new("curl").args(["-sf", "--noproxy", "*"]).args(arguments).output().unwrap().stdout)
+        .unwrap()
+}
+
+/// What the server itself counts for a chat message of 32 one-token words.
+fn own_prompt_count(url: &str, model: &str) -> Value {
+    let body = json!({ "model": model, "max_tokens": 1, "messages": [{ "role": "user", "content": (["time"; 32].join(" ")) }] });
+    let reply: Value =
+        serde_json::from_str(&curl(&[&format!("{url}/v1/chat/completions"), "-d", &body.to_string()])).unwrap();
+    reply["usage"]["prompt_tokens"].clone()
+}
+
+#[test]
+#[ignore = "needs llama.cpp; .ci/run runs it"]
+fn a_sweep_of_llama_cpp_counts_what_the_server_counts() {
+    let (url, model) = (from_ci("REAL_LLAMACPP_URL"), from_ci("REAL_LLAMACPP_MODEL"));
+    let generated = || -> u64 {
+        let metrics = curl(&[&format!("{url}/metrics")]);
+        metrics.lines().find_map(|line| line.strip_prefix("llamacpp:tokens_predicted_total ")?.parse().ok()).unwrap()
+    };
+    let prompt_tokens = own_prompt_count(&url, &model);
+    let before = generated();
+    let run = sweep(&format!("--target {url}"));
+    assert!(
+        run.requests()
+            .iter()
+            .all(|request| request["prompt_tokens"] == prompt_tokens && request["output_tokens"] == 16)
+    );
+    assert_eq!(generated() - before, 18 * 16 + 8 * run.report["probes"][0]["requests"].as_u64().unwrap());
+
+    let exact = sweep(&format!("--target {url} --api completions --tokenizer {}", from_ci("REAL_TOKENIZER_DIR")));
+    assert!(exact.requests().iter().all(|request| request["prompt_tokens"] == 32));
+    loadcell(&format!("run --target {url} --model llama-70b")).exits(2).says(&format!("It serves: {model}."));
+}
+
+#[test]
+#[ignore = "needs Ollama; .ci/run runs it"]
+fn a_sweep_of_ollama_counts_what_the_server_counts() {
+    let (url, model) = (from_ci("REAL_OLLAMA_URL"), from_ci("REAL_OLLAMA_MODEL_A"));
+    let prompt_tokens = own_prompt_count(&url, &model);
+    for api in ["chat", "ollama"] {
+        for request in sweep(&format!("--target {url} --model {model} --api {api}")).requests() {
+            assert_eq!(request["prompt_tokens"], prompt_tokens);
+            assert!(request["output_tokens"] == 16 || request["finish_reason"] == "stop", "{request}");
+        }
+    }
+    loadcell(&format!("run --target {url} --model nope")).exits(2).says(&model);
+}
+
+/// Serves a capture, whose chunk framing was removed, in chunks of seven bytes.
+fn replay(name: &str) -> Mock {
+    let capture = std::fs::read(format!("{}/{name}.http", from_ci("WIRE_CAPTURES"))).unwrap();
+    let (head, body) = capture.split_at(capture.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap() + 4);
+    Mock::always(match String::from_utf8_lossy(head).contains("chunked") {
+        true => body.chunks(7).fold(Reply::raw(head), |reply, chunk| reply.chunk(0, chunk)).end(),
+        false => Reply::raw(capture),
+    })
+}
+
+#[test]
+#[ignore = "needs the captures; .ci/run runs it"]
+fn captured_replies_give_the_servers_own_counts() {
+    // The prompt's count is the asked 1 where the reply has none.
+    for (name, prompt, output, chunks, cached) in [
+        ("llamacpp-chat", 37, 4, 1, Some(36)),
+        ("llamacpp-chat-stream", 1, 4, 4, Some(36)),
+        ("llamacpp-chat-stream-usage", 37, 4, 4, Some(36)),
+        ("llamacpp-completions", 5, 4, 1, Some(0)),
+        ("llamacpp-completions-stream", 5, 4, 4, Some(4)),
+        ("llamacpp-completions-stream-usage", 5, 4, 4, Some(4)),
+        ("llamacpp-completions-stream-unicode", 18, 9, 3, Some(0)),
+        ("llamacpp-context-fills", 252, 4, 4, Some(0)),
+        ("ollama-chat", 16, 4, 1, None),
+        ("ollama-chat-max-completion-tokens", 16, 192, 1, None),
+        ("ollama-chat-stream", 1, 4, 4, None),
+        ("ollama-chat-stream-usage", 16, 4, 4, None),
+        ("ollama-completions", 14, 4, 1, None),
+        ("ollama-completions-stream", 1, 4, 4, None),
+        ("ollama-completions-stream-usage", 14, 4, 4, None),
+        ("ollama-over-context-stream", 2048, 2, 2, None),
+        ("ollama-api-chat-stream", 16, 4, 4, None),
+        ("ollama-api-chat-cold", 16, 4, 1, None),
+    ] {
+        let run = loadcell(&format!(
+            "run synchronous --no-probe --max-requests 1 --prompt-tokens 1 --target {}",
+            replay(name).url
+        ))
+        .exits(0);
+        let fields = ["prompt_tokens", "output_tokens", "chunks", "cached_tokens", "unparsable_events"];
+        assert_eq!(
+            json!(fields.map(|field| run.requests()[0][field].clone())),
+            json!([prompt, output, chunks, cached, 0]),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the captures; .ci/run runs it"]
+fn captured_errors_give_the_servers_own_words() {
+    for (name, words) in [
+        ("llamacpp-over-context-stream", "HTTP 400: request (3031 tokens) exceeds"),
+        ("llamacpp-bad-json", "HTTP 500: "),
+        ("ollama-unknown-model", "HTTP 404: model 'nope' not found"),
+        ("ollama-api-unknown-model", "HTTP 404: model 'nope' not found"),
+        ("ollama-health", "HTTP 404: 404 page not found"),
+    ] {
+        loadcell(&format!("run synchronous --no-probe --max-requests 1 --target {}", replay(name).url))
+            .exits(1)
+            .says(words);
+    }
+}
