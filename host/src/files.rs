@@ -1,6 +1,7 @@
 //! Reading users' files, and writing ours so that a crash leaves no half of one.
 
 use std::fs::{DirBuilder, File, Permissions};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -41,6 +42,13 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
         file.persist(path).map(drop).map_err(|error| error.error)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Names and checks cache entries. It is fast, and no defence against forgery.
+pub fn checksum(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 pub fn user_cache_folder() -> PathBuf {

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use crate::{Job, Load};
 
-pub const PROMPT_TOKENS: usize = 256;
+pub(crate) const PROMPT_TOKENS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Tool {
+pub(crate) enum Tool {
     Loadcell,
     Floor,
     VllmBench,
@@ -19,29 +19,29 @@ pub enum Tool {
 }
 
 impl Tool {
-    pub const PEERS: [Self; 3] = [Self::VllmBench, Self::Guidellm, Self::Aiperf];
+    pub(crate) const PEERS: [Self; 3] = [Self::VllmBench, Self::Guidellm, Self::Aiperf];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         ["loadcell", "floor", "vllm-bench", "guidellm", "aiperf"][self as usize]
     }
 }
 
-pub struct Client {
-    pub tool: Tool,
-    pub program: PathBuf,
-    pub tokenizer: PathBuf,
+pub(crate) struct Client {
+    pub(crate) tool: Tool,
+    pub(crate) program: PathBuf,
+    pub(crate) tokenizer: PathBuf,
 }
 
 /// What a client says of its own run.
-pub struct Claim {
-    pub ttft_mean_ms: f64,
-    pub ttft_p99_ms: f64,
-    pub succeeded: f64,
+pub(crate) struct Claim {
+    pub(crate) ttft_mean_ms: f64,
+    pub(crate) ttft_p99_ms: f64,
+    pub(crate) succeeded: f64,
 }
 
 impl Client {
     /// The arguments for a job, with each tool's defaults otherwise. It runs in an empty folder.
-    pub fn arguments(&self, job: &Job, url: &str, with_tokenizer: bool) -> Vec<String> {
+    pub(crate) fn arguments(&self, job: &Job, url: &str, with_tokenizer: bool) -> Vec<String> {
         let Job { requests, output_tokens, .. } = job;
         let load = |streams: &str, rate: &str| match job.load {
             Load::Streams(count) => format!("{streams}{count}"),
@@ -79,7 +79,7 @@ impl Client {
     }
 
     /// The floor times nothing, and so claims nothing.
-    pub fn claim(&self, folder: &Path) -> Result<Option<Claim>> {
+    pub(crate) fn claim(&self, folder: &Path) -> Result<Option<Claim>> {
         let (file, ttft, [mean, p99], succeeded) = match self.tool {
             Tool::Floor => return Ok(None),
             Tool::Loadcell => {

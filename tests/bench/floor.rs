@@ -11,7 +11,7 @@ use mio::{Events, Interest, Poll, Token};
 use crate::clients::PROMPT_TOKENS;
 use crate::{Job, Load};
 
-pub fn run(job: &Job, address: SocketAddr) -> Result<()> {
+pub(crate) fn run(job: &Job, address: SocketAddr) -> Result<()> {
     let message = serde_json::json!({ "role": "user", "content": (["word"; PROMPT_TOKENS].join(" ")) });
     let body = serde_json::json!({ "max_tokens": job.output_tokens, "messages": [message] }).to_string();
     let request = format!("POST /v1/chat/completions HTTP/1.1\r\ncontent-length: {}\r\n\r\n{body}", body.len());

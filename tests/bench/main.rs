@@ -16,12 +16,12 @@ use clients::{Client, Tool};
 use measure::{Figure, Measured, median};
 
 #[derive(Clone, Copy)]
-pub enum Load {
+enum Load {
     Streams(u32),
     RatePerS(u32),
 }
 
-pub struct Job {
+struct Job {
     name: &'static str,
     load: Load,
     requests: u32,

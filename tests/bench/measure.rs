@@ -16,7 +16,7 @@ use crate::clients::Client;
 use crate::{Job, Load};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Figure {
+pub(crate) enum Figure {
     Wall,
     Cpu,
     CpuPerToken,
@@ -30,7 +30,7 @@ pub enum Figure {
 }
 
 impl Figure {
-    pub const ALL: [(Self, &str); 10] = [
+    pub(crate) const ALL: [(Self, &str); 10] = [
         (Self::Wall, "whole run, s"),
         (Self::Cpu, "CPU, s"),
         (Self::CpuPerToken, "CPU a token, µs"),
@@ -44,7 +44,7 @@ impl Figure {
     ];
 }
 
-pub type Measured = HashMap<Figure, f64>;
+pub(crate) type Measured = HashMap<Figure, f64>;
 
 #[derive(Deserialize)]
 struct Truth {
@@ -73,7 +73,7 @@ fn on_core(core: u32, program: &Path) -> Command {
     command
 }
 
-pub fn run(client: &Client, job: &Job, ruler: &Path) -> Result<Measured> {
+pub(crate) fn run(client: &Client, job: &Job, ruler: &Path) -> Result<Measured> {
     let pace = format!("--ttft-ms {} --itl-ms {}", job.pace_ms.0, job.pace_ms.1);
     let mut ruler = Guard(on_core(1, ruler).args(pace.split(' ')).stdout(Stdio::piped()).spawn()?);
     let url = BufReader::new(ruler.0.stdout.take().context("no pipe")?)
@@ -139,7 +139,7 @@ fn arrival_errors_ms(requests: &[TrueRequest], rate_per_s: u32) -> Vec<f64> {
 }
 
 /// The time from launching loadcell to the first byte of its request.
-pub fn first_byte_ms(client: &Client, job: &Job) -> Result<f64> {
+pub(crate) fn first_byte_ms(client: &Client, job: &Job) -> Result<f64> {
     let (listener, folder) = (TcpListener::bind("127.0.0.1:0")?, tempfile::tempdir()?);
     let mut command = on_core(0, &client.program);
     command.args(client.arguments(job, &format!("http://{}", listener.local_addr()?), false)).current_dir(&folder);
@@ -168,7 +168,7 @@ fn fetch_truth(url: &str) -> Result<Truth> {
     Ok(Truth::deserialize(&mut serde_json::Deserializer::from_reader(reply))?)
 }
 
-pub fn median(values: Vec<f64>) -> Option<f64> {
+pub(crate) fn median(values: Vec<f64>) -> Option<f64> {
     quantile(values, 0.5)
 }
 

@@ -71,6 +71,7 @@ fn a_false_success_fails_once_and_shows_no_figures() {
         (two().close_at(0), "the connection broke"),
         (Reply::whole(503, json!({ "error": { "message": "busy\u{1b}[2J" } })), "HTTP 503: busy [2J"),
         (Reply::raw("HTTP/1.1 307 -\r\nlocation: /elsewhere\r\ncontent-length: 0\r\n\r\n"), "redirected to /elsewhere"),
+        (Reply::raw("HTTP/1.1 429 -\r\n\r\nnever closed"), "HTTP 429: never closed"),
         (Reply::raw("SSH-2.0-OpenSSH\r\n"), "not HTTP/1.1"),
     ] {
         let mock = Mock::always(reply);

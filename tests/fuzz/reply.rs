@@ -2,21 +2,36 @@
 
 #![no_main]
 
-use loadcell_wire::{Fault, Flow, Reply, ReplyOptions, ReplyReader};
+use loadcell_wire::{Fault, Flow, Part, Reply, ReplyOptions, ReplyReader, ResponseParser};
 
-fn read(options: ReplyOptions, body: &[u8], piece_bytes: usize) -> (Result<Flow, Fault>, Reply) {
+fn read_reply<'a>(options: ReplyOptions, pieces: impl Iterator<Item = &'a [u8]>) -> (Result<Flow, Fault>, Reply) {
     let mut reader = ReplyReader::new(options);
-    let verdict = match body.chunks(piece_bytes).map(|piece| reader.feed(piece, 0)).find(|flow| *flow != Ok(Flow::More))
-    {
+    let verdict = match pieces.map(|piece| reader.feed(piece, 0)).find(|flow| *flow != Ok(Flow::More)) {
         None | Some(Ok(Flow::Done)) => reader.finish().map(|()| Flow::Done),
         Some(stopped) => stopped,
     };
     (verdict, reader.into_reply())
 }
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    if let [choice, body @ ..] = input {
-        let options = ReplyOptions { output_cap: Some(1), keep_text: true, json_lines: choice & 0x80 != 0 };
-        assert_eq!(read(options, body, usize::from(choice & 0x7f) + 1), read(options, body, usize::MAX));
+fn read_response(response: &[u8], piece_bytes: usize) -> Option<Vec<u8>> {
+    let (mut parser, mut body) = (ResponseParser::default(), Vec::new());
+    for mut piece in response.chunks(piece_bytes) {
+        while let Some(part) = parser.next_part(&mut piece).ok()? {
+            if let Part::Body(bytes) = part {
+                body.extend_from_slice(bytes);
+            }
+        }
     }
+    parser.close().ok().map(|()| body)
+}
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let [choice, bytes @ ..] = input else { return };
+    let piece_bytes = usize::from(choice & 0x7f) + 1;
+    let options = ReplyOptions { output_cap: Some(1), keep_text: true, json_lines: choice & 0x80 != 0 };
+    let whole = read_reply(options, [bytes].into_iter());
+    assert_eq!(read_reply(options, bytes.chunks(piece_bytes)), whole);
+    // Whole events take the shortcut for repeated ones.
+    assert_eq!(read_reply(options, bytes.chunk_by(|before, after| !(*before == b'\n' && *after == b'd'))), whole);
+    assert_eq!(read_response(bytes, piece_bytes), read_response(bytes, usize::MAX));
 });

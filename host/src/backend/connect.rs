@@ -1,33 +1,23 @@
 //! Opens HTTP/1.1 connections: direct or through a proxy, plain or over TLS.
 
-use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::{Pin, pin};
-use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
-use std::task::{Context, Poll};
 
-use anyhow::{Context as _, Result};
-use bytes::Bytes;
-use http_body_util::Full;
-use hyper::body::Incoming;
-use hyper::client::conn::http1;
+use anyhow::{Context, Result};
 use hyper::header::{HOST, HeaderMap, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
-use hyper::{Request, Response, Uri};
 use hyper_util::client::proxy::matcher::Intercept;
-use hyper_util::rt::TokioIo;
 use loadcell_wire::{Fault, FaultKind};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
-use super::socket::{StampedSocket, Stamps};
+use super::connection::{Connection, Stream};
+use super::socket::StampedSocket;
 use super::{Secrets, Trust, proxy};
 
 static OPEN_SOCKETS: AtomicUsize = AtomicUsize::new(0);
@@ -47,12 +37,12 @@ pub fn socket_budget() -> usize {
 }
 
 /// One of the budgeted sockets.
-struct Permit;
+pub struct Permit(());
 
 impl Permit {
     fn take() -> Result<Self, Fault> {
         let taken = OPEN_SOCKETS.fetch_update(Relaxed, Relaxed, |open| (open < socket_budget()).then_some(open + 1));
-        taken.map(|_| Self).map_err(|open| {
+        taken.map(|_| Self(())).map_err(|open| {
             Fault::new(FaultKind::Client, format!("all {open} sockets that `ulimit -n` allows are in use"))
         })
     }
@@ -61,55 +51,6 @@ impl Permit {
 impl Drop for Permit {
     fn drop(&mut self) {
         OPEN_SOCKETS.fetch_sub(1, Relaxed);
-    }
-}
-
-trait Stream: AsyncRead + AsyncWrite + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
-
-type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
-
-/// A connection has no task of its own: whoever uses it drives it, which saves a hop for each token.
-pub struct Connection {
-    sender: http1::SendRequest<Full<Bytes>>,
-    driver: Option<Box<Driver>>,
-    pub stamps: Rc<Stamps>,
-    _permit: Permit,
-}
-
-impl Connection {
-    /// Moves bytes, and says whether the connection is still open. Its errors reach the request.
-    pub fn poll_open(&mut self, cx: &mut Context) -> bool {
-        self.driver.take_if(|driver| Pin::new(driver).poll(cx).is_ready());
-        self.driver.is_some()
-    }
-
-    /// Drives the connection until the future, which waits on it, is done.
-    pub async fn drive<T>(&mut self, future: impl Future<Output = T>) -> T {
-        let mut future = pin!(future);
-        poll_fn(|cx| {
-            self.poll_open(cx);
-            future.as_mut().poll(cx)
-        })
-        .await
-    }
-
-    /// Queues a request, which is written when the connection is next driven.
-    pub async fn submit(
-        &mut self,
-        request: Request<Full<Bytes>>,
-    ) -> hyper::Result<impl Future<Output = hyper::Result<Response<Incoming>>> + use<>> {
-        poll_fn(|cx| {
-            self.poll_open(cx);
-            self.sender.poll_ready(cx)
-        })
-        .await?;
-        self.stamps.first_write.set(None);
-        Ok(self.sender.send_request(request))
-    }
-
-    pub async fn is_open(&mut self) -> bool {
-        poll_fn(|cx| Poll::Ready(self.poll_open(cx))).await
     }
 }
 
@@ -159,36 +100,35 @@ impl Connector {
         self.proxy.as_ref().filter(|_| self.tls.is_none())
     }
 
-    pub fn request_uri(&self, url: &Url) -> Result<Uri> {
+    /// A request's line and headers, without the blank line that ends them. `own` headers win.
+    pub fn head(&self, method: &str, url: &Url, own: &HeaderMap) -> Vec<u8> {
         let origin = self.forwarding_proxy().map(|_| url.origin().ascii_serialization()).unwrap_or_default();
-        (origin + &url[Position::BeforePath..Position::AfterQuery])
-            .parse()
-            .context("the URL's path or query is not valid")
-    }
-
-    /// The headers that every request on these connections needs.
-    pub fn headers(&self) -> HeaderMap {
         let agent = HeaderValue::from_static(concat!("loadcell/", env!("CARGO_PKG_VERSION")));
         let login =
             self.forwarding_proxy().and_then(Intercept::basic_auth).map(|login| (PROXY_AUTHORIZATION, login.clone()));
-        [(HOST, self.host_header.clone()), (USER_AGENT, agent)].into_iter().chain(login).collect()
+        let mut headers: HeaderMap =
+            [(HOST, self.host_header.clone()), (USER_AGENT, agent)].into_iter().chain(login).collect();
+        headers.extend(own.clone());
+        // `Url` and `HeaderValue` hold no line breaks, so nothing here can start a header of its own.
+        let mut head =
+            format!("{method} {origin}{} HTTP/1.1\r\n", &url[Position::BeforePath..Position::AfterQuery]).into_bytes();
+        for (name, value) in &headers {
+            head.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
+        }
+        head
     }
 
     pub async fn connect(&self) -> Result<Connection, Fault> {
-        let (permit, stamps) = (Permit::take()?, Rc::new(Stamps::default()));
-        let socket = self.dial().await.and_then(|stream| StampedSocket::new(stream, stamps.clone()));
-        let socket = socket.map_err(|error| self.cannot_connect(&error))?;
-        let stream: Box<dyn Stream> = match &self.tls {
-            None => Box::new(socket),
-            // Boxed, or every plain request's future would have room for a handshake.
-            Some((tls, name)) => {
-                Box::new(Box::pin(async { tls.connect(name.clone(), socket).await }).await.map_err(|error| {
-                    Fault::new(FaultKind::Tls, format!("the TLS handshake with {} failed: {error}", self.authority))
-                })?)
+        let permit = Permit::take()?;
+        let socket = self.dial().await.and_then(StampedSocket::new).map_err(|error| self.cannot_connect(&error))?;
+        let Some((tls, name)) = &self.tls else { return Ok(Connection::new(Stream::Plain(socket), permit)) };
+        // Boxed, or every plain request's future would have room for a handshake.
+        match Box::pin(async { tls.connect(name.clone(), socket).await }).await {
+            Ok(stream) => Ok(Connection::new(Stream::Tls(Box::new(stream)), permit)),
+            Err(error) => {
+                Err(Fault::new(FaultKind::Tls, format!("the TLS handshake with {} failed: {error}", self.authority)))
             }
-        };
-        let (sender, driver) = http1::handshake(TokioIo::new(stream)).await.map_err(|error| broken(&error))?;
-        Ok(Connection { sender, driver: Some(Box::new(driver)), stamps, _permit: permit })
+        }
     }
 
     pub fn cannot_connect(&self, error: &io::Error) -> Fault {
@@ -226,14 +166,5 @@ impl Connector {
             }
         }
         Err(failure.unwrap_or_else(|| io::Error::other("the name has no address")))
-    }
-}
-
-/// The fault for a connection that failed in use.
-pub fn broken(error: &hyper::Error) -> Fault {
-    let cause = std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string);
-    match error.is_parse() {
-        true => Fault::new(FaultKind::Protocol, format!("the reply is not HTTP/1.1: {cause}")),
-        false => Fault::new(FaultKind::Incomplete, format!("the connection broke: {cause}")),
     }
 }

@@ -1,23 +1,16 @@
 //! One request, from its planned time to the end of its reply. This is the measured path.
 
 use std::cell::RefCell;
-use std::future::poll_fn;
 use std::io;
-use std::pin::{Pin, pin};
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::{Body, Incoming};
-use hyper::header::CONTENT_TYPE;
-use hyper::{Method, Request, Response};
-use loadcell_wire::{Fault, FaultKind, Flow, ReplyOptions, ReplyReader};
+use loadcell_wire::{Fault, FaultKind, Flow, Head, MAX_EVENT_BYTES, Part, ReplyOptions, ReplyReader};
 use tokio::time::{timeout, timeout_at};
 
 use super::Target;
-use super::connect::{Connection, broken};
+use super::connection::Connection;
 use super::fetch::refusal;
 use super::timer::FineTimer;
 use crate::clock::{Clock, NS_PER_S};
@@ -28,55 +21,95 @@ use crate::workload::TokenCounts;
 /// A kept connection that dies this soon after a write was closed before the request came. Later,
 /// the server may have worked on the request, and sending it again would hide a failure.
 const STALE_WITHIN_NS: u64 = NS_PER_S;
-/// How long the rest of a body may take once the reply has marked its end.
+/// How long the rest of a body may take once the request's outcome is known.
 const TAIL_TIME: Duration = Duration::from_secs(1);
-const MAX_ERROR_BODY_BYTES: usize = 8 << 20;
 
 /// What is known of a request so far. It lives outside the request's future, so that cancelling
 /// the future loses nothing.
 pub struct Trip {
     pub order: Order,
     asked: TokenCounts,
-    options: ReplyOptions,
+    keep_text: bool,
     connecting_ns: u64,
     pub sent_ns: Option<u64>,
-    last_byte_ns: Option<u64>,
     reconnected: bool,
-    reader: Option<ReplyReader>,
+    received: Received,
+}
+
+enum Received {
+    Nothing,
+    Reply(ReplyReader),
+    /// A status other than 2xx, and its body so far.
+    Refusal(Head, Vec<u8>),
 }
 
 impl Trip {
     pub fn new(order: Order, asked: TokenCounts, keep_text: bool) -> Self {
-        let options = ReplyOptions { output_cap: Some(asked.output), keep_text, json_lines: false };
         Self {
             order,
             asked,
-            options,
+            keep_text,
             connecting_ns: 0,
             sent_ns: None,
-            last_byte_ns: None,
             reconnected: false,
-            reader: None,
+            received: Received::Nothing,
         }
     }
 
-    pub fn end(&mut self, outcome: Outcome, now_ns: u64) -> Sample {
+    pub fn end(&mut self, outcome: Outcome, ended_ns: u64) -> Sample {
+        let received = std::mem::replace(&mut self.received, Received::Nothing);
         Sample {
             order: self.order,
             asked: self.asked,
             connecting_ns: self.connecting_ns,
             sent_ns: self.sent_ns,
-            ended_ns: self.last_byte_ns.filter(|_| outcome == Outcome::Succeeded).unwrap_or(now_ns),
+            ended_ns,
             reconnected: self.reconnected,
-            reply: self.reader.take().map(ReplyReader::into_reply).unwrap_or_default(),
+            reply: if let Received::Reply(reader) = received { reader.into_reply() } else { Default::default() },
             outcome,
             tokenized_output: None,
         }
     }
-}
 
-/// A connection whose reply is over, but whose body may have a few bytes to come.
-pub struct Tail(Connection, Option<Incoming>);
+    /// Takes a part of the response, and breaks off when there is no reason to read on.
+    fn take(&mut self, part: Part, at_ns: u64, tell: &impl Fn(Event)) -> ControlFlow<Result<Flow, Fault>> {
+        match (part, &mut self.received) {
+            (Part::Body(bytes), Received::Reply(reader)) => {
+                let had_output = !reader.reply().output_ns.is_empty();
+                let flow = reader.feed(bytes, at_ns);
+                if !had_output && !reader.reply().output_ns.is_empty() {
+                    tell(Event::FirstOutput { order: self.order, sent_ns: self.sent_ns.unwrap_or(at_ns), at_ns });
+                }
+                if flow != Ok(Flow::More) {
+                    return Break(flow);
+                }
+            }
+            (Part::Body(bytes), Received::Refusal(_, body)) if body.len() < MAX_EVENT_BYTES => {
+                body.extend_from_slice(bytes)
+            }
+            (Part::Body(_), _) => return Break(Ok(Flow::Overran)),
+            (Part::Head(Head { status: 200..300, json_lines, .. }), received) => {
+                let options =
+                    ReplyOptions { output_cap: Some(self.asked.output), keep_text: self.keep_text, json_lines };
+                *received = Received::Reply(ReplyReader::new(options));
+            }
+            (Part::Head(head), received) => {
+                *received = Received::Refusal(head, Vec::new());
+                return Break(Ok(Flow::Done));
+            }
+        }
+        Continue(())
+    }
+
+    /// `reading` is how the reading ended; `None` means at the end of the body.
+    fn judge(&mut self, reading: Result<Option<Flow>, Fault>) -> Result<Outcome, Fault> {
+        match (&mut self.received, reading) {
+            (Received::Refusal(head, body), _) => Err(refusal(head, body)),
+            (Received::Reply(reader), Ok(None | Some(Flow::Done))) => reader.finish().map(|()| Outcome::Succeeded),
+            (_, reading) => reading.map(|_| Outcome::Overran),
+        }
+    }
+}
 
 /// One thread's connections to the target.
 pub struct Client {
@@ -91,82 +124,78 @@ impl Client {
         Ok(Self { target, clock, timer: FineTimer::new()?, idle: RefCell::default() })
     }
 
-    /// Carries out a request, with no retry and no redirect. Cancelling it closes its connection.
-    pub async fn exchange(&self, trip: &RefCell<Trip>, body: Bytes, tell: impl Fn(Event)) -> (Outcome, Option<Tail>) {
+    /// Carries out a request, with no retry and no redirect, and gives its connection unless that
+    /// is spoiled. Cancelling it closes the connection.
+    pub async fn exchange(
+        &self,
+        trip: &RefCell<Trip>,
+        request: Vec<u8>,
+        tell: impl Fn(Event),
+    ) -> (Sample, Option<Connection>) {
         let deadline = self.clock.instant_at(trip.borrow().order.released_ns) + self.target.timeout;
-        let result = timeout_at(deadline.into(), self.send_and_read(trip, body, tell)).await.unwrap_or_else(|_| {
+        let mut connection = None;
+        let reading = timeout_at(deadline.into(), self.send_and_read(&mut connection, trip, request, &tell)).await;
+        let reading = reading.unwrap_or_else(|_| {
             let limit = humantime::format_duration(self.target.timeout);
             Err(Fault::new(FaultKind::Timeout, format!("no complete reply within the --timeout of {limit}")))
         });
-        if let Some(reason) = trip.borrow_mut().reader.as_mut().and_then(ReplyReader::finish_reason_mut) {
-            *reason = self.target.secrets.clean(reason);
-        }
-        match result {
-            Ok((Outcome::Failed(fault), tail)) => (Outcome::Failed(self.target.cleaned(fault)), tail),
-            Err(fault) => (Outcome::Failed(self.target.cleaned(fault)), None),
-            Ok(ended) => ended,
-        }
+        let mut connection = connection.filter(|_| matches!(reading, Ok(None | Some(Flow::Done))));
+        let ended_ns = connection
+            .as_mut()
+            .map_or_else(|| self.clock.now_ns(), |connection| self.clock.ns_at(connection.last_arrival()));
+        let mut trip = trip.borrow_mut();
+        let outcome = trip.judge(reading).unwrap_or_else(|fault| Outcome::Failed(self.target.cleaned(fault)));
+        let mut sample = trip.end(outcome, ended_ns);
+        sample.reply.finish_reason = sample.reply.finish_reason.map(|reason| self.target.secrets.clean(&reason));
+        (sample, connection)
     }
 
-    /// Keeps the connection for another request, if the server leaves it open.
-    pub async fn keep(&self, Tail(mut connection, body): Tail) {
-        if let Some(mut body) = body {
-            let rest =
-                async { while let Some(Ok(_)) = poll_fn(|cx| poll_data(&mut connection, &mut body, cx)).await {} };
-            if timeout(TAIL_TIME, rest).await.is_err() {
-                return;
-            }
-        }
-        if connection.is_open().await {
+    /// Reads what is left of the body, and keeps the connection if the server leaves it open.
+    pub async fn keep(&self, mut connection: Connection) {
+        let rest = timeout(TAIL_TIME, connection.read(|_, _| Continue::<()>(()))).await;
+        if matches!(rest, Ok(Ok(_))) && connection.keeps_alive() {
             self.idle.borrow_mut().push(connection);
         }
     }
 
     async fn send_and_read(
         &self,
+        used: &mut Option<Connection>,
         trip: &RefCell<Trip>,
-        body: Bytes,
-        tell: impl Fn(Event),
-    ) -> Result<(Outcome, Option<Tail>), Fault> {
+        mut request: Vec<u8>,
+        tell: &impl Fn(Event),
+    ) -> Result<Option<Flow>, Fault> {
         let due = self.timer.until(self.clock.instant_at(trip.borrow().order.planned_ns));
-        let (timed, taken) = tokio::join!(biased; due, self.take_connection(trip));
+        let (timed, taken) = Box::pin(async { tokio::join!(biased; due, self.take_connection(trip)) }).await;
         timed.map_err(|error| Fault::new(FaultKind::Client, error.to_string()))?;
-        let (mut connection, was_kept) = taken?;
-
-        let mut response = self.send(&mut connection, trip, body.clone(), &tell).await;
-        let is_prompt = trip.borrow().sent_ns.is_none_or(|sent_ns| self.clock.now_ns() < sent_ns + STALE_WITHIN_NS);
-        if was_kept && is_prompt && response.as_ref().is_err_and(|error| !error.is_parse()) {
-            trip.borrow_mut().reconnected = true;
-            drop(connection);
-            connection = self.connect(trip).await?;
-            response = self.send(&mut connection, trip, body.clone(), &tell).await;
+        let (mut connection, mut was_kept) = taken.map(|(connection, was_kept)| (used.insert(connection), was_kept))?;
+        loop {
+            let sent_ns = self.clock.ns_at(connection.write(&request).await);
+            if trip.borrow_mut().sent_ns.replace(sent_ns).is_none() {
+                tell(Event::Sent { order: trip.borrow().order, at_ns: sent_ns });
+            }
+            if !was_kept {
+                request = Vec::new();
+            }
+            let take = |part: Part, arrived| trip.borrow_mut().take(part, self.clock.ns_at(arrived), tell);
+            let reading = connection.read(take).await;
+            if matches!(trip.borrow().received, Received::Refusal(..)) {
+                // The status has said enough, so its explanation is not worth a long wait.
+                let _ = Box::pin(timeout(TAIL_TIME, connection.read(take))).await;
+            }
+            let is_stale = was_kept && !connection.has_answered() && self.clock.now_ns() < sent_ns + STALE_WITHIN_NS;
+            if !is_stale {
+                return reading?.transpose();
+            }
+            (*used, trip.borrow_mut().reconnected, was_kept) = (None, true, false);
+            connection = used.insert(Box::pin(self.connect(trip)).await?);
         }
-        drop(body);
-
-        let (head, mut body) = response.map_err(|error| broken(&error))?.into_parts();
-        if !head.status.is_success() {
-            let text = timeout(TAIL_TIME, connection.drive(Limited::new(body, MAX_ERROR_BODY_BYTES).collect())).await;
-            let text = text.ok().and_then(Result::ok).map(|text| text.to_bytes());
-            let fault = refusal(head.status, &head.headers, text.as_deref().unwrap_or_default());
-            return Ok((Outcome::Failed(fault), text.map(|_| Tail(connection, None))));
-        }
-        let json_lines =
-            head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/x-ndjson"));
-        // The headers point into the read buffer, which could not be reused while they live.
-        drop(head);
-        let reader = ReplyReader::new(ReplyOptions { json_lines, ..trip.borrow().options });
-        trip.borrow_mut().reader = Some(reader);
-        Ok(match poll_fn(|cx| self.poll_reply(&mut connection, &mut body, &mut trip.borrow_mut(), &tell, cx)).await? {
-            Flow::Overran => (Outcome::Overran, None),
-            flow => (Outcome::Succeeded, Some(Tail(connection, (flow == Flow::Done).then_some(body)))),
-        })
     }
 
     /// A connection, and whether it has served before. The newest is the least likely to have timed out.
     async fn take_connection(&self, trip: &RefCell<Trip>) -> Result<(Connection, bool), Fault> {
-        loop {
-            let Some(mut connection) = self.idle.borrow_mut().pop() else { break };
-            if connection.is_open().await {
+        while let Some(mut connection) = self.idle.borrow_mut().pop() {
+            if connection.is_quiet() {
                 return Ok((connection, true));
             }
             trip.borrow_mut().reconnected = true;
@@ -180,71 +209,4 @@ impl Client {
         trip.borrow_mut().connecting_ns += self.clock.now_ns().saturating_sub(began_ns);
         Ok(connection)
     }
-
-    /// Writes the request and waits for the reply's head. The clock starts at the write.
-    async fn send(
-        &self,
-        connection: &mut Connection,
-        trip: &RefCell<Trip>,
-        body: Bytes,
-        tell: &impl Fn(Event),
-    ) -> hyper::Result<Response<Incoming>> {
-        let mut request = Request::new(Full::new(body));
-        *request.method_mut() = Method::POST;
-        *request.uri_mut() = self.target.generate_uri.clone();
-        *request.headers_mut() = self.target.headers.clone();
-        let mut response = pin!(connection.submit(request).await?);
-        let stamps = connection.stamps.clone();
-        let noting_the_write = poll_fn(|cx| {
-            if let Some(at_ns) = stamps.first_write.get().map(|written| self.clock.ns_at(written)) {
-                let mut trip = trip.borrow_mut();
-                if trip.sent_ns.replace(at_ns).is_none() {
-                    tell(Event::Sent { order: trip.order, at_ns });
-                }
-            }
-            response.as_mut().poll(cx)
-        });
-        connection.drive(noting_the_write).await
-    }
-
-    /// Reads until the reply has ended: `Flow::More` then means that the body ended with it.
-    fn poll_reply(
-        &self,
-        connection: &mut Connection,
-        body: &mut Incoming,
-        trip: &mut Trip,
-        tell: &impl Fn(Event),
-        cx: &mut Context,
-    ) -> Poll<Result<Flow, Fault>> {
-        let Some(reader) = &mut trip.reader else { return Poll::Ready(Ok(Flow::More)) };
-        loop {
-            let bytes = ready!(poll_data(connection, body, cx));
-            let at_ns = connection.stamps.last_arrival.get().map_or(0, |arrived| self.clock.ns_at(arrived));
-            trip.last_byte_ns = Some(at_ns);
-            let Some(bytes) = bytes.transpose().map_err(|error| broken(&error))? else {
-                return Poll::Ready(reader.finish().map(|()| Flow::More));
-            };
-            let had_output = !reader.reply().output_ns.is_empty();
-            let flow = reader.feed(&bytes, at_ns)?;
-            if !had_output && !reader.reply().output_ns.is_empty() {
-                tell(Event::FirstOutput { order: trip.order, sent_ns: trip.sent_ns.unwrap_or(at_ns), at_ns });
-            }
-            match flow {
-                Flow::More => {}
-                Flow::Done => return Poll::Ready(reader.finish().map(|()| flow)),
-                Flow::Overran => return Poll::Ready(Ok(flow)),
-            }
-        }
-    }
-}
-
-/// The body's next bytes. Only the connection fills the body, so only it needs to wake this task.
-fn poll_data(connection: &mut Connection, body: &mut Incoming, cx: &mut Context) -> Poll<Option<hyper::Result<Bytes>>> {
-    let mut poll_body = || Pin::new(&mut *body).poll_frame(&mut Context::from_waker(Waker::noop()));
-    let mut frame = poll_body();
-    if frame.is_pending() {
-        connection.poll_open(cx);
-        frame = poll_body();
-    }
-    frame.map_ok(|frame| frame.into_data().unwrap_or_default())
 }

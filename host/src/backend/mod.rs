@@ -1,12 +1,12 @@
-//! Talking to the target. From the socket up: `socket` stamps bytes, `connect` opens connections,
+//! Talking to the target. From the socket up: `socket` stamps bytes, `connection` speaks HTTP/1.1,
 //! `exchange` carries out one request, and `worker` runs many on a thread.
 //!
-//! It stands on hyper's bare connections, not on a pooling client, because only the owner of the
-//! socket can take the kernel's arrival times, and can tell a stale connection from a failed request.
+//! `docs/architecture.md` says why no HTTP client library is on this path.
 
 mod address;
 mod body;
 mod connect;
+mod connection;
 mod exchange;
 mod fetch;
 mod probe;
@@ -21,7 +21,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::Engine;
-use hyper::Uri;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use loadcell_wire::Fault;
 use url::Url;
@@ -52,9 +51,8 @@ pub struct Target {
     /// Where requests go, without secrets.
     pub shown_url: String,
     connector: Connector,
-    generate_uri: Uri,
-    models_uri: Uri,
-    headers: HeaderMap,
+    generate_head: Vec<u8>,
+    models_head: Vec<u8>,
     secrets: Secrets,
     timeout: Duration,
 }
@@ -63,7 +61,7 @@ impl Target {
     pub fn new(url: &Url, api: Api, access: &Access, timeout: Duration, mut secrets: Secrets) -> Result<Self> {
         let routes = address::routes(url, api);
         let connector = Connector::new(url, &access.trust, access.proxy.as_ref(), &mut secrets)?;
-        let mut headers = connector.headers();
+        let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let basic = address::credentials(url).map(|pair| base64::engine::general_purpose::STANDARD.encode(pair));
         secrets.extend(basic.clone());
@@ -75,10 +73,9 @@ impl Target {
         Ok(Self {
             api,
             shown_url: without_secrets(&routes.generate),
-            generate_uri: connector.request_uri(&routes.generate)?,
-            models_uri: connector.request_uri(&routes.models)?,
+            generate_head: connector.head("POST", &routes.generate, &headers),
+            models_head: connector.head("GET", &routes.models, &headers),
             connector,
-            headers,
             secrets,
             timeout,
         })
@@ -87,6 +84,10 @@ impl Target {
     /// The proxy that requests go through, without secrets.
     pub fn proxy(&self) -> Option<String> {
         self.connector.proxy()
+    }
+
+    fn request(&self, body: &[u8]) -> Vec<u8> {
+        [&self.generate_head, format!("content-length: {}\r\n\r\n", body.len()).as_bytes(), body].concat()
     }
 
     /// Makes a fault fit to show and store: servers echo keys, and can send anything at all.

@@ -78,8 +78,8 @@ pub async fn probe(
         let (id, now_ns) = (inquiry.findings.requests, clock.now_ns());
         let order = Order { id, phase: Phase::Warmup, planned_ns: now_ns, released_ns: now_ns, holds_slot: false };
         let trip = RefCell::new(Trip::new(order, asked, false));
-        let (outcome, _) = client.exchange(&trip, job.body(id, asked), drop).await;
-        inquiry.learn(trip.into_inner().end(outcome, clock.now_ns()))?;
+        let (sample, _) = client.exchange(&trip, job.request(id, asked), drop).await;
+        inquiry.learn(sample)?;
     }
     Ok(inquiry.findings)
 }

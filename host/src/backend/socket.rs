@@ -3,68 +3,53 @@
 //! On Linux the arrival time is the kernel's. It does not depend on how many other sockets the
 //! worker had to read first, which is where a load generator's timing error usually comes from.
 
-use std::cell::{Cell, RefCell};
 use std::io;
 use std::pin::Pin;
-use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::{Instant, SystemTime};
 
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 
-thread_local! {
-    /// Reading here and copying is cheaper than zeroing hyper's buffer for every token.
-    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; 64 << 10].into());
-}
-
-#[derive(Default)]
-pub struct Stamps {
-    /// The first write since this was last cleared.
-    pub first_write: Cell<Option<Instant>>,
-    /// When the newest bytes that have been read arrived.
-    pub last_arrival: Cell<Option<Instant>>,
-}
-
 pub struct StampedSocket {
     stream: TcpStream,
-    stamps: Rc<Stamps>,
+    /// The first write since this was last cleared.
+    pub first_write: Option<Instant>,
+    /// When the newest bytes that have been read arrived.
+    pub last_arrival: Instant,
 }
 
 impl StampedSocket {
-    pub fn new(stream: TcpStream, stamps: Rc<Stamps>) -> io::Result<Self> {
+    pub fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         kernel::ask_for_arrival_times(&stream);
-        Ok(Self { stream, stamps })
+        Ok(Self { stream, first_write: None, last_arrival: Instant::now() })
     }
 
-    fn note_arrival(&self, arrived: Option<SystemTime>) {
+    fn note_arrival(&mut self, arrived: Option<SystemTime>) {
         // The kernel stamps with the wall clock, which can be set, so only the stamp's age is used.
         let age = arrived.and_then(|arrived| arrived.elapsed().ok()).unwrap_or_default();
-        let now = Instant::now();
-        let earliest = self.stamps.last_arrival.get().max(self.stamps.first_write.get());
-        self.stamps.last_arrival.set(now.checked_sub(age).max(earliest));
+        let earliest = self.first_write.map_or(self.last_arrival, |written| written.max(self.last_arrival));
+        self.last_arrival = Instant::now().checked_sub(age).map_or(earliest, |arrived| arrived.max(earliest));
     }
 }
 
 impl AsyncRead for StampedSocket {
-    fn poll_read(self: Pin<&mut Self>, cx: &mut Context, out: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, out: &mut ReadBuf) -> Poll<io::Result<()>> {
         loop {
             ready!(self.stream.poll_read_ready(cx))?;
-            let mut was_read = false;
+            let (room, mut received) = (out.remaining(), None);
             let result = self.stream.try_io(Interest::READABLE, || {
-                SCRATCH.with_borrow_mut(|scratch| {
-                    let room = out.remaining().min(scratch.len());
-                    let (length, arrived) = kernel::receive(&self.stream, &mut scratch[..room])?;
-                    self.note_arrival(arrived);
-                    out.put_slice(&scratch[..length]);
-                    was_read = true;
-                    // A short read has emptied the socket. Saying so saves a system call for each token.
-                    if 0 < length && length < room { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
-                })
+                let (length, _) = *received.insert(kernel::receive(&self.stream, out.initialize_unfilled())?);
+                // A short read has emptied the socket. Saying so saves a system call for each token.
+                if 0 < length && length < room { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
             });
+            if let Some((length, arrived)) = received {
+                self.note_arrival(arrived);
+                out.advance(length);
+                return Poll::Ready(Ok(()));
+            }
             match result {
-                _ if was_read => return Poll::Ready(Ok(())),
                 Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
                 result => return Poll::Ready(result),
             }
@@ -73,22 +58,10 @@ impl AsyncRead for StampedSocket {
 }
 
 impl AsyncWrite for StampedSocket {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[io::IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-        parts: &[io::IoSlice],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         ready!(self.stream.poll_write_ready(cx))?;
-        self.stamps.first_write.update(|first| first.or_else(|| Some(Instant::now())));
-        Pin::new(&mut self.stream).poll_write_vectored(cx, parts)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
+        self.first_write.get_or_insert_with(Instant::now);
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {

@@ -41,9 +41,10 @@ pub struct Job {
 }
 
 impl Job {
-    pub(super) fn body(&self, id: u64, asked: TokenCounts) -> bytes::Bytes {
+    pub(super) fn request(&self, id: u64, asked: TokenCounts) -> Vec<u8> {
         let words = (f64::from(asked.prompt) / self.tokens_per_word).round().max(1.0) as usize;
-        self.template.render(asked.output, words, |out| self.workload.write_prompt(out, self.salt, id, words)).into()
+        let write_prompt = |out: &mut _| self.workload.write_prompt(out, self.salt, id, words);
+        self.target.request(&self.template.render(asked.output, words, write_prompt))
     }
 }
 
@@ -166,18 +167,19 @@ impl Worker {
 
     async fn fly(self: Rc<Self>, trip: Rc<RefCell<Trip>>, order: Order, asked: TokenCounts) {
         let tell = |event| self.outbox.borrow_mut().push(event);
-        let (outcome, tail) = self.client.exchange(&trip, self.job.body(order.id, asked), tell).await;
+        let (sample, connection) = self.client.exchange(&trip, self.job.request(order.id, asked), tell).await;
+        let sample = Box::new(sample);
+        self.flights.borrow_mut().remove(&order.id);
         let unconnected = [FaultKind::Connect, FaultKind::Client];
-        if order.holds_slot && matches!(&outcome, Outcome::Failed(fault) if unconnected.contains(&fault.kind)) {
+        if order.holds_slot && matches!(&sample.outcome, Outcome::Failed(fault) if unconnected.contains(&fault.kind)) {
             tokio::time::sleep(PAUSE_AFTER_NO_CONNECTION).await;
         }
-        self.flights.borrow_mut().remove(&order.id);
-        self.settle(Event::Ended(Box::new(trip.borrow_mut().end(outcome, self.clock.now_ns()))));
+        self.settle(Event::Ended(sample));
         if order.holds_slot || self.flights.borrow().is_empty() {
             self.flush();
         }
-        if let Some(tail) = tail {
-            self.client.keep(tail).await;
+        if let Some(connection) = connection {
+            self.client.keep(connection).await;
         }
     }
 

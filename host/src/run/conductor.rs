@@ -132,6 +132,11 @@ impl Session {
         let findings = greeting.unwrap_or_else(|| Err(Failure::of_run(INTERRUPTED)));
         if let Ok(findings) = &findings {
             self.report.simulated |= findings.model == sim::MODEL;
+            // Counting will be needed, and loading the tokenizer under load could disturb the timing.
+            if let Some(tokenizer) = self.scenario.tokenizer.as_ref().filter(|_| findings.reports_usage == Some(false))
+            {
+                tokenizer.prepare().map_err(Failure::of_run)?;
+            }
             self.report.probes.push(findings.clone());
         }
         self.greeted.entry(model).or_insert(findings).clone()

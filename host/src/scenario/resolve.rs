@@ -12,7 +12,7 @@ use crate::clock::to_ns;
 use crate::plugin::{Configured, Plugin, Runtime};
 use crate::scheduler::Rules;
 use crate::sim::SimSettings;
-use crate::workload::{Lengths, Tokenizer, Workload};
+use crate::workload::{Lengths, Tokenizer, Vocabulary, Workload};
 
 const KEY_VARIABLES: [&str; 2] = ["LOADCELL_API_KEY", "OPENAI_API_KEY"];
 
@@ -53,9 +53,12 @@ pub fn resolve(
     let lengths = ["prompt-tokens", "output-tokens"].map(|key| reader.read(key, Lengths::parse));
     let tokenizer = reader.read_at("tokenizer", |given, text| {
         let nearby = given.path(text);
-        Tokenizer::load(nearby.to_str().filter(|_| nearby.exists()).unwrap_or(text))
+        let tokenizer = Tokenizer::load(nearby.to_str().filter(|_| nearby.exists()).unwrap_or(text));
+        tokenizer
+            .and_then(|tokenizer| Ok((Vocabulary::exact_for(&tokenizer)?, tokenizer)))
             .map_err(|error| format!("{error:#}"))
     });
+    let (vocabulary, tokenizer) = tokenizer.unzip();
 
     let Reader { problems, mut record, secrets, .. } = reader;
     let (true, Some(profile), Some(address), Some(timeout), [Some(prompt), Some(output)]) =
@@ -74,7 +77,7 @@ pub fn resolve(
         secrets,
         probes,
         body,
-        workload: Workload::new(prompt, output, seed, tokenizer.as_ref())?,
+        workload: Workload::new(prompt, output, seed, vocabulary.unwrap_or_else(Vocabulary::usual)),
         tokenizer: tokenizer.map(Arc::new),
         rules,
         timeout: Duration::from_secs_f64(timeout),

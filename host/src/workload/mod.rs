@@ -3,10 +3,10 @@
 
 mod lengths;
 mod tokenizer;
+mod vocabulary;
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -14,9 +14,7 @@ use sha2::{Digest, Sha256};
 
 pub use lengths::{Lengths, MAX_TOKENS};
 pub use tokenizer::Tokenizer;
-
-/// Common English words, which most tokenizers hold as one token each.
-const WORDS: &str = include_str!("words.txt");
+pub use vocabulary::Vocabulary;
 
 /// So many words open each prompt with a draw of their own, which fills a usual cache block.
 const SALTED_WORDS: usize = 16;
@@ -49,40 +47,21 @@ impl Salt {
 }
 
 struct Corpus {
-    /// Words that are one token at the start of a text, and those that are one after a space.
-    openers: Vec<&'static str>,
-    followers: Vec<&'static str>,
+    vocabulary: Vocabulary,
     /// Random followers, each after its space, and where each starts.
     text: String,
     starts: Vec<usize>,
 }
 
 impl Workload {
-    pub fn new(
-        prompt_tokens: Lengths,
-        output_tokens: Lengths,
-        seed: u64,
-        tokenizer: Option<&Tokenizer>,
-    ) -> Result<Self> {
-        let (mut openers, mut followers): (Vec<_>, Vec<_>) = WORDS.split_whitespace().map(|word| (word, word)).unzip();
-        if let Some(tokenizer) = tokenizer {
-            openers.retain(|word| tokenizer.count(word) == Some(1));
-            followers.retain(|word| {
-                openers.first().is_some_and(|first| tokenizer.count(&format!("{first} {word}")) == Some(2))
-            });
-            ensure!(
-                followers.len() >= 32,
-                "this tokenizer has too few English words of one token to build exact prompts. \
-                 Leave out --tokenizer: lengths are then set from the server's own counts"
-            );
-        }
+    pub fn new(prompt_tokens: Lengths, output_tokens: Lengths, seed: u64, vocabulary: Vocabulary) -> Self {
         let mut random = Pcg64Mcg::seed_from_u64(seed);
         let (mut text, mut starts) = (String::new(), vec![0]);
-        for word in followers.choose_iter(&mut random).into_iter().flatten().take(CORPUS_WORDS) {
+        for word in vocabulary.followers.choose_iter(&mut random).into_iter().flatten().take(CORPUS_WORDS) {
             text.extend([" ", word]);
             starts.push(text.len());
         }
-        Ok(Self { prompt_tokens, output_tokens, seed, corpus: Arc::new(Corpus { openers, followers, text, starts }) })
+        Self { prompt_tokens, output_tokens, seed, corpus: Arc::new(Corpus { vocabulary, text, starts }) }
     }
 
     /// The lengths of a stage's request. They depend on the seed alone, so stages compare fairly.
@@ -95,7 +74,7 @@ impl Workload {
 
     /// Appends a prompt of so many words. It needs no escaping in JSON.
     pub fn write_prompt(&self, out: &mut Vec<u8>, salt: Salt, id: u64, words: usize) {
-        let Corpus { openers, followers, text, starts } = &*self.corpus;
+        let Corpus { vocabulary: Vocabulary { openers, followers }, text, starts } = &*self.corpus;
         let mut salted = random_for(salt.0, id);
         for place in 0..words.min(SALTED_WORDS) {
             let (gap, list) = if place == 0 { ("", openers) } else { (" ", followers) };
@@ -124,7 +103,7 @@ mod tests {
     use super::*;
 
     fn workload(seed: u64) -> Workload {
-        Workload::new(Lengths::Uniform(10, 1000), Lengths::Exact(5), seed, None).unwrap()
+        Workload::new(Lengths::Uniform(10, 1000), Lengths::Exact(5), seed, Vocabulary::usual())
     }
 
     fn prompt(workload: &Workload, salt: Salt, id: u64, words: usize) -> String {

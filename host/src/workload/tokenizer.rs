@@ -1,17 +1,24 @@
 //! Finds and loads a Hugging Face `tokenizer.json`.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::backend::download;
-use crate::files::{cache_folder, read_at_most, user_cache_folder, write_atomically};
+use crate::files::{cache_folder, checksum, read_at_most, user_cache_folder, write_atomically};
 
 const FILE_NAME: &str = "tokenizer.json";
 const MAX_FILE_BYTES: usize = 256 << 20;
 
-pub struct Tokenizer(tokenizers::Tokenizer);
+/// Parsing takes a good part of a second and tens of megabytes, so it waits until it is needed.
+pub struct Tokenizer {
+    pub checksum: u64,
+    path: PathBuf,
+    bytes: Vec<u8>,
+    parsed: OnceLock<Result<tokenizers::Tokenizer>>,
+}
 
 impl Tokenizer {
     /// Loads a file, a folder that holds one, or a hub id such as `openai-community/gpt2`.
@@ -23,23 +30,29 @@ impl Tokenizer {
                 format!("`{source}` is no file or folder, and the hub did not give it (gated models need HF_TOKEN)")
             })?,
         };
-        Self::parse(&read_at_most(&path, MAX_FILE_BYTES)?)
-            .with_context(|| format!("{} is not a {FILE_NAME}", path.display()))
+        let bytes = read_at_most(&path, MAX_FILE_BYTES)?;
+        Ok(Self { checksum: checksum(&bytes), path, bytes, parsed: OnceLock::new() })
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self> {
-        let json = crate::files::decode_text(bytes)?;
-        // The library panics on some damaged files.
-        let parsed = std::panic::catch_unwind(|| tokenizers::Tokenizer::from_bytes(json.as_bytes()));
-        let mut tokenizer = parsed.map_err(|_| anyhow!("it is damaged"))?.map_err(|error| anyhow!(error))?;
-        tokenizer.with_padding(None).with_truncation(None).map_err(|error| anyhow!(error))?;
-        Ok(Self(tokenizer))
+    /// Parses the file now, so that the first count does not have to.
+    pub fn prepare(&self) -> Result<&tokenizers::Tokenizer> {
+        let parsed = self.parsed.get_or_init(|| parse(&self.bytes)).as_ref();
+        parsed.map_err(|error| anyhow!("{} is not a {FILE_NAME}: {error}", self.path.display()))
     }
 
     /// The tokens in a text, without any that the model puts around it.
     pub fn count(&self, text: &str) -> Option<u64> {
-        self.0.encode_fast(text, false).ok().map(|encoding| encoding.len() as u64)
+        self.prepare().ok()?.encode_fast(text, false).ok().map(|encoding| encoding.len() as u64)
     }
+}
+
+fn parse(bytes: &[u8]) -> Result<tokenizers::Tokenizer> {
+    let json = crate::files::decode_text(bytes)?;
+    // The library panics on some damaged files.
+    let parsed = std::panic::catch_unwind(|| tokenizers::Tokenizer::from_bytes(json.as_bytes()));
+    let mut tokenizer = parsed.map_err(|_| anyhow!("it is damaged"))?.map_err(|error| anyhow!(error))?;
+    tokenizer.with_padding(None).with_truncation(None).map_err(|error| anyhow!(error))?;
+    Ok(tokenizer)
 }
 
 fn is_hub_id(source: &str) -> bool {
@@ -72,7 +85,7 @@ fn from_hub(id: &str) -> Result<PathBuf> {
     let token = env::var("HF_TOKEN").or_else(|_| fs::read_to_string(hub_home.join("token"))).ok();
     let url = format!("{}/{id}/resolve/main/{FILE_NAME}", endpoint.trim_end_matches('/'));
     let bytes = download(&url, token.as_deref().map(str::trim).filter(|token| !token.is_empty()), MAX_FILE_BYTES)?;
-    ensure!(Tokenizer::parse(&bytes).is_ok(), "{url} is not a {FILE_NAME}");
+    ensure!(parse(&bytes).is_ok(), "{url} is not a {FILE_NAME}");
     write_atomically(&ours, &bytes)?;
     Ok(ours)
 }

@@ -61,7 +61,7 @@ struct Message<'a> {
 }
 
 /// What a chunk adds to the output.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Output {
     pub answer: bool,
     pub reasoning: bool,
@@ -95,13 +95,16 @@ impl<'a> Chunk<'a> {
     }
 
     /// Says what kinds of output the chunk holds, and appends them to `text` if that is kept.
-    pub fn output(&self, mut text: Option<&mut String>) -> Output {
-        let mut holds = |parts: &[Raw]| {
+    /// Where the output is one string, it also gives that string's inside, as it stands in the JSON.
+    pub fn output(&self, mut text: Option<&mut String>) -> (Output, Option<&'a str>) {
+        let (mut count, mut last) = (0, None);
+        let mut holds = |parts: &[Raw<'a>]| {
             // Servers that send reasoning under two names send the same text twice: take one.
             let part = parts.iter().find_map(|&part| filled(part));
             if let (Some(text), Some(part)) = (&mut text, part) {
                 text.push_str(&string(Some(part)).unwrap_or_else(|| spoken_text(part)));
             }
+            (count, last) = (count + usize::from(part.is_some()), part.or(last));
             part.is_some()
         };
         let mut output = Output::default();
@@ -117,7 +120,7 @@ impl<'a> Chunk<'a> {
         for choice in choices.filter(|choice| choice.delta.is_none()) {
             output.answer |= holds(&[choice.text]);
         }
-        output
+        (output, last.filter(|_| count == 1).and_then(|part| part.get().strip_prefix('"')?.strip_suffix('"')))
     }
 
     /// Later counts replace earlier ones, since some servers send running totals.

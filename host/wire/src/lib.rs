@@ -5,7 +5,9 @@
 
 mod chunk;
 mod fault;
+mod http;
 mod lines;
+mod pattern;
 mod reader;
 mod sse;
 #[cfg(test)]
@@ -13,6 +15,7 @@ mod tests;
 
 pub use chunk::Usage;
 pub use fault::{Fault, FaultKind, error_message};
+pub use http::{Head, Part, ResponseParser};
 pub use reader::{Flow, Reply, ReplyOptions, ReplyReader};
 
 /// The most that one line, one event or one unstreamed reply may hold.

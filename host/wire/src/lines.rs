@@ -11,6 +11,10 @@ pub(crate) struct Lines {
 }
 
 impl Lines {
+    pub fn is_between_lines(&self) -> bool {
+        self.partial.is_empty() && !self.after_cr
+    }
+
     pub fn feed(&mut self, mut bytes: &[u8], mut on_line: impl FnMut(&[u8]) -> Result<(), Fault>) -> Result<(), Fault> {
         while let Some(&first) = bytes.first() {
             if std::mem::take(&mut self.after_cr) && first == b'\n' {

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::chunk::{Chunk, Usage};
+use crate::chunk::{Chunk, Output, Usage};
 use crate::lines::Lines;
+use crate::pattern::Pattern;
 use crate::sse::{Event, Events};
 use crate::{Fault, FaultKind, MAX_EVENT_BYTES, error_message};
 
@@ -77,6 +78,7 @@ struct Tally {
     reply: Reply,
     flow: Flow,
     max_chunks: usize,
+    pattern: Pattern,
 }
 
 impl ReplyReader {
@@ -85,16 +87,19 @@ impl ReplyReader {
         // A chunk holds at least one token, but a few more are allowed for servers that round up.
         let max_chunks = options.output_cap.map_or(usize::MAX, |cap| cap as usize + (cap as usize / 10).max(4));
         let reply = Reply { text: options.keep_text.then(String::new), ..Reply::default() };
-        let tally = Tally { reply, flow: Flow::More, max_chunks };
+        let tally = Tally { reply, flow: Flow::More, max_chunks, pattern: Pattern::default() };
         Self { framing: Framing::Undecided(Vec::new()), json_lines: options.json_lines, tally, last_byte_ns: 0 }
     }
 
     /// Takes bytes that arrived at `at_ns`. After a fault, or any flow but `More`, feed no more.
-    pub fn feed(&mut self, bytes: &[u8], at_ns: u64) -> Result<Flow, Fault> {
+    pub fn feed(&mut self, mut bytes: &[u8], at_ns: u64) -> Result<Flow, Fault> {
         self.last_byte_ns = at_ns;
         let tally = &mut self.tally;
         let result = match &mut self.framing {
             Framing::Events(lines, events) => {
+                if lines.is_between_lines() && events.is_between_events() {
+                    tally.take_repeats(&mut bytes, at_ns)?;
+                }
                 lines.feed(bytes, |line| events.line(line, |event| tally.event(event, at_ns)))
             }
             Framing::JsonLines(lines) => lines.feed(bytes, |line| match line.trim_ascii() {
@@ -140,11 +145,6 @@ impl ReplyReader {
         &self.tally.reply
     }
 
-    /// The finish reason, which is the server's own text and may need cleaning before it is stored.
-    pub fn finish_reason_mut(&mut self) -> Option<&mut String> {
-        self.tally.reply.finish_reason.as_mut()
-    }
-
     /// Hands over what has been read.
     pub fn into_reply(self) -> Reply {
         self.tally.reply
@@ -167,10 +167,24 @@ impl ReplyReader {
 }
 
 impl Tally {
+    /// An event that differs from the last only in its text changes nothing but the output.
+    fn take_repeats(&mut self, bytes: &mut &[u8], at_ns: u64) -> Result<(), Fault> {
+        while self.flow == Flow::More
+            && let Some((text, output)) = self.pattern.take(bytes)
+        {
+            if let Some(kept) = &mut self.reply.text {
+                kept.push_str(&String::from_utf8_lossy(text));
+            }
+            self.add_output(output, at_ns)?;
+        }
+        Ok(())
+    }
+
     fn event(&mut self, event: Event, at_ns: u64) -> Result<(), Fault> {
         if self.flow != Flow::More {
             return Ok(());
         }
+        self.pattern.forget();
         if event.data == b"[DONE]" {
             self.flow = Flow::Done;
             return Ok(());
@@ -181,7 +195,7 @@ impl Tally {
             return Err(Fault::new(FaultKind::Server, format!("the server sent an error: {}", error_message(&json))));
         }
         match chunk {
-            Some(chunk) => self.chunk(&chunk, at_ns),
+            Some(chunk) => self.chunk(&chunk, &json, at_ns),
             None => {
                 self.reply.unparsable_events += 1;
                 Ok(())
@@ -189,11 +203,33 @@ impl Tally {
         }
     }
 
-    fn chunk(&mut self, chunk: &Chunk, at_ns: u64) -> Result<(), Fault> {
+    fn chunk(&mut self, chunk: &Chunk, json: &str, at_ns: u64) -> Result<(), Fault> {
+        let (output, only_text) = chunk.output(self.reply.text.as_mut());
+        if let Some(text) = only_text {
+            let start = text.as_ptr().addr() - json.as_ptr().addr();
+            self.pattern.learn(json, start..start + text.len(), output);
+        }
+        if self.reply.output_ns.is_empty() {
+            self.reply.model = chunk.model().or(self.reply.model.take());
+        }
+        chunk.update(&mut self.reply.usage);
+        if let Some(reason) = chunk.finish_reason() {
+            let reason = self.reply.finish_reason.insert(reason);
+            if reason == "abort" || reason == "error" {
+                return Err(Fault::new(FaultKind::Server, format!("the server gave up: finish reason `{reason}`")));
+            }
+        }
+        self.add_output(output, at_ns)?;
+        if chunk.is_last() {
+            self.flow = Flow::Done;
+        }
+        Ok(())
+    }
+
+    fn add_output(&mut self, output: Output, at_ns: u64) -> Result<(), Fault> {
         let reply = &mut self.reply;
-        let output = chunk.output(reply.text.as_mut());
-        if reply.output_ns.is_empty() {
-            reply.model = chunk.model().or(reply.model.take());
+        if reply.text.as_ref().is_some_and(|text| text.len() > MAX_EVENT_BYTES) {
+            return Err(Fault::too_large("the reply's text"));
         }
         if output.answer || output.reasoning {
             reply.output_ns.push(at_ns);
@@ -202,19 +238,7 @@ impl Tally {
             reply.first_answer_ns.get_or_insert(at_ns);
         }
         reply.shows_reasoning |= output.reasoning;
-        chunk.update(&mut reply.usage);
-        if let Some(reason) = chunk.finish_reason() {
-            let reason = reply.finish_reason.insert(reason);
-            if reason == "abort" || reason == "error" {
-                return Err(Fault::new(FaultKind::Server, format!("the server gave up: finish reason `{reason}`")));
-            }
-        }
-        if reply.text.as_ref().is_some_and(|text| text.len() > MAX_EVENT_BYTES) {
-            return Err(Fault::too_large("the reply's text"));
-        }
-        if chunk.is_last() {
-            self.flow = Flow::Done;
-        } else if reply.output_ns.len() > self.max_chunks {
+        if reply.output_ns.len() > self.max_chunks {
             self.flow = Flow::Overran;
         }
         Ok(())

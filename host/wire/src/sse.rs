@@ -14,6 +14,10 @@ pub(crate) struct Events {
 }
 
 impl Events {
+    pub fn is_between_events(&self) -> bool {
+        self.data.is_empty() && !self.is_error
+    }
+
     pub fn line(&mut self, line: &[u8], on_event: impl FnOnce(Event) -> Result<(), Fault>) -> Result<(), Fault> {
         if line.is_empty() {
             let event = Event { data: self.data.trim_ascii(), is_error: std::mem::take(&mut self.is_error) };

@@ -37,6 +37,11 @@ fn read_pieces<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> (Result<Flow, Faul
     read_with(ReplyOptions { keep_text: true, ..ReplyOptions::default() }, pieces.map(|piece| (0, piece)))
 }
 
+/// The pieces that a server would write, which take the shortcut for repeated events.
+fn by_event(body: &[u8]) -> impl Iterator<Item = &[u8]> {
+    body.chunk_by(|before, after| !(*before == b'\n' && *after == b'd'))
+}
+
 fn read(body: &str) -> (Result<Flow, Fault>, Reply) {
     read_pieces([body.as_bytes()].into_iter())
 }
@@ -105,6 +110,15 @@ fn every_framing_gives_one_result() {
         assert_eq!(read(&variant), expected, "{variant:?}");
         assert_eq!(read_pieces(variant.as_bytes().chunks(1)), expected, "a byte at a time: {variant:?}");
     }
+}
+
+#[test]
+fn an_event_that_repeats_the_last_reads_as_it_would_in_full() {
+    let texts = ["a", "b", "", "c", "\\n", "d", "\t", "e", "中", "x\",\"reasoning\":\"y", "f", "g"];
+    let events: Vec<_> = texts.into_iter().map(text).chain([DONE.into()]).collect();
+    let by_event = read_pieces(events.iter().map(String::as_bytes));
+    assert_eq!(by_event, read_pieces(events.concat().as_bytes().chunks(1)));
+    assert_eq!((by_event.1.text.as_deref(), by_event.1.unparsable_events), (Some("abc\nde中yxfg"), 1));
 }
 
 #[test]
@@ -209,6 +223,7 @@ fn any_split_of_any_stream_gives_the_same_reply() {
         });
         let whole = read_pieces([&body[..]].into_iter());
         assert_eq!(read_pieces(pieces), whole, "seed {seed}");
+        assert_eq!(read_pieces(by_event(&body)), whole, "seed {seed}");
         successes += usize::from(whole.0.is_ok());
     }
     assert!((500..4500).contains(&successes), "the streams should be a mix, but {successes} succeeded");

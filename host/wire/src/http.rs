@@ -1,0 +1,256 @@
+//! Takes an HTTP/1.1 response apart as RFC 9112 defines it, without copying its body.
+
+use crate::{Fault, FaultKind};
+
+const MAX_HEAD_BYTES: usize = 256 << 10;
+const MAX_HEADERS: usize = 256;
+
+/// What matters of a response's status line and headers.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Head {
+    /// The status code.
+    pub status: u16,
+    /// The `Location` header.
+    pub location: Option<String>,
+    /// Whether the `Content-Type` says that each line is a JSON object.
+    pub json_lines: bool,
+    /// Whether the connection may carry another request once the body has ended.
+    pub keeps_alive: bool,
+}
+
+/// A piece of a response.
+#[derive(Debug, PartialEq)]
+pub enum Part<'a> {
+    /// Comes once, first. Interim responses are passed over.
+    Head(Head),
+    /// Some of the body, with its framing removed.
+    Body(&'a [u8]),
+}
+
+#[derive(Debug)]
+enum State {
+    Head(Vec<u8>),
+    Counted { left: u64 },
+    UntilClose,
+    ChunkSize { size: Option<u64> },
+    ChunkExtension { size: u64 },
+    ChunkData { left: u64 },
+    ChunkEnd,
+    Trailer { line_is_empty: bool },
+    Ended,
+}
+
+/// Reads one response.
+pub struct ResponseParser(State);
+
+impl Default for ResponseParser {
+    fn default() -> Self {
+        Self(State::Head(Vec::new()))
+    }
+}
+
+impl ResponseParser {
+    /// Takes the next part off the front of `input`. `None` when it needs more, or has ended.
+    pub fn next_part<'a>(&mut self, input: &mut &'a [u8]) -> Result<Option<Part<'a>>, Fault> {
+        while let Some((&byte, rest)) = input.split_first() {
+            self.0 = match (&mut self.0, byte) {
+                (State::Ended, _) => break,
+                (State::Head(seen), _) => {
+                    let Some((head, body)) = read_head(seen, input)? else { continue };
+                    self.0 = body;
+                    return Ok(Some(Part::Head(head)));
+                }
+                (State::UntilClose, _) => return Ok(Some(Part::Body(std::mem::take(input)))),
+                (State::Counted { left } | State::ChunkData { left }, _) => {
+                    let body;
+                    (body, *input) = input.split_at((*left).min(input.len() as u64) as usize);
+                    *left -= body.len() as u64;
+                    match self.0 {
+                        State::Counted { left: 0 } => self.0 = State::Ended,
+                        State::ChunkData { left: 0 } => self.0 = State::ChunkEnd,
+                        _ => {}
+                    }
+                    return Ok(Some(Part::Body(body)));
+                }
+                (State::ChunkSize { size: Some(0) } | State::ChunkExtension { size: 0 }, b'\n') => {
+                    State::Trailer { line_is_empty: true }
+                }
+                (State::ChunkSize { size: Some(size) } | State::ChunkExtension { size }, b'\n') => {
+                    State::ChunkData { left: *size }
+                }
+                (State::ChunkSize { size: Some(size) }, b'\r' | b';' | b' ' | b'\t')
+                | (State::ChunkExtension { size }, _) => State::ChunkExtension { size: *size },
+                (State::ChunkSize { size }, _) => {
+                    let longer = char::from(byte)
+                        .to_digit(16)
+                        .and_then(|digit| Some(size.unwrap_or(0).checked_mul(16)? + u64::from(digit)));
+                    State::ChunkSize { size: Some(longer.ok_or_else(|| not_http("a chunk's size is not a number"))?) }
+                }
+                (State::ChunkEnd, b'\r') => State::ChunkEnd,
+                (State::ChunkEnd, b'\n') => State::ChunkSize { size: None },
+                (State::ChunkEnd, _) => return Err(not_http("a chunk is longer than its size")),
+                (State::Trailer { line_is_empty: true }, b'\n') => State::Ended,
+                (State::Trailer { line_is_empty }, _) => {
+                    State::Trailer { line_is_empty: byte == b'\n' || (*line_is_empty && byte == b'\r') }
+                }
+            };
+            *input = rest;
+        }
+        Ok(None)
+    }
+
+    /// Whether the whole response has been read.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.0, State::Ended)
+    }
+
+    /// Whether any byte of the response has come.
+    pub fn has_begun(&self) -> bool {
+        !matches!(&self.0, State::Head(seen) if seen.is_empty())
+    }
+
+    /// The connection has closed, which ends only a body that has no other framing.
+    pub fn close(&mut self) -> Result<(), Fault> {
+        if !matches!(self.0, State::UntilClose | State::Trailer { .. } | State::Ended) {
+            let when = if self.has_begun() { "before the reply's end" } else { "with no reply" };
+            return Err(Fault::new(
+                FaultKind::Incomplete,
+                format!("the connection broke: the server closed it {when}"),
+            ));
+        }
+        self.0 = State::Ended;
+        Ok(())
+    }
+}
+
+fn not_http(cause: impl std::fmt::Display) -> Fault {
+    Fault::new(FaultKind::Protocol, format!("the reply is not HTTP/1.1: {cause}"))
+}
+
+/// Consumes input up to the end of one head, and gives it unless it is incomplete or interim.
+fn read_head(seen: &mut Vec<u8>, input: &mut &[u8]) -> Result<Option<(Head, State)>, Fault> {
+    let earlier = seen.len();
+    seen.extend_from_slice(&input[..input.len().min(MAX_HEAD_BYTES - earlier)]);
+    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+    let mut response = httparse::Response::new(&mut headers);
+    let mut config = httparse::ParserConfig::default();
+    config.allow_obsolete_multiline_headers_in_responses(true).allow_spaces_after_header_name_in_responses(true);
+    let httparse::Status::Complete(length) = config.parse_response(&mut response, seen).map_err(not_http)? else {
+        *input = &input[seen.len() - earlier..];
+        return if seen.len() < MAX_HEAD_BYTES { Ok(None) } else { Err(not_http("its headers are over 256 KiB")) };
+    };
+    *input = &input[length - earlier..];
+    let final_head = (response.code >= Some(200)).then(|| interpret(&response)).transpose()?;
+    seen.clear();
+    Ok(final_head)
+}
+
+fn interpret(response: &httparse::Response) -> Result<(Head, State), Fault> {
+    let texts = |name: &'static str| {
+        let named = response.headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name));
+        named.map(|header| String::from_utf8_lossy(header.value))
+    };
+    let tokens = |name| -> Vec<String> {
+        let split = |text: &str| text.split(',').map(|token| token.trim().to_lowercase()).collect::<Vec<_>>();
+        texts(name).flat_map(|text| split(&text)).filter(|token| !token.is_empty() && token != "identity").collect()
+    };
+    let status = response.code.unwrap_or_default();
+    let (mut codings, lengths, connection) =
+        (tokens("transfer-encoding"), tokens("content-length"), tokens("connection"));
+    let is_chunked = codings.pop_if(|coding| coding == "chunked").is_some();
+    if let Some(coding) = codings.iter().chain(&tokens("content-encoding")).next().filter(|_| status < 300) {
+        return Err(Fault::new(
+            FaultKind::Protocol,
+            format!("the reply is encoded as `{coding}`, which was not asked for"),
+        ));
+    }
+    let body = match lengths.first() {
+        _ if status == 204 || status == 304 => State::Ended,
+        _ if is_chunked => State::ChunkSize { size: None },
+        None => State::UntilClose,
+        Some(length) => match length.parse().ok().filter(|_| lengths.iter().all(|other| other == length)) {
+            Some(0) => State::Ended,
+            Some(left) => State::Counted { left },
+            None => return Err(not_http("its Content-Length is not one number")),
+        },
+    };
+    let says = |option: &str| connection.iter().any(|token| token == option);
+    let head = Head {
+        status,
+        location: texts("location").next().map(String::from),
+        json_lines: tokens("content-type").iter().any(|kind| kind.starts_with("application/x-ndjson")),
+        keeps_alive: !matches!(body, State::UntilClose)
+            && !says("close")
+            && (response.version == Some(1) || says("keep-alive")),
+    };
+    Ok((head, body))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The status, whether the connection is kept, and the body, read in pieces up to a close.
+    fn read(response: &str, piece_bytes: usize) -> Result<(u16, bool, String), String> {
+        let (mut parser, mut head, mut body) = (ResponseParser::default(), Head::default(), Vec::new());
+        for mut piece in response.as_bytes().chunks(piece_bytes) {
+            while let Some(part) = parser.next_part(&mut piece).map_err(|fault| fault.message)? {
+                match part {
+                    Part::Head(read) => head = read,
+                    Part::Body(bytes) => body.extend_from_slice(bytes),
+                }
+            }
+        }
+        assert!(parser.has_ended() || !head.keeps_alive || parser.close().is_err(), "{response:?} was left open");
+        parser.close().map_err(|fault| fault.message)?;
+        Ok((head.status, head.keeps_alive, String::from_utf8(body).unwrap()))
+    }
+
+    const CHUNKED: &str = "HTTP/1.1 200 OK\r\nTransfer-Encoding: Chunked\r\n\r\n";
+
+    #[test]
+    fn every_framing_gives_the_body_however_it_is_split() {
+        for (response, status, keeps_alive, body) in [
+            (format!("{CHUNKED}2\r\nab\r\n00A;x=\"y\"\r\n0123456789\r\n0\r\n\r\n"), 200, true, "ab0123456789"),
+            (format!("{CHUNKED}2 \nab\n0\r\nTrailer: x\r\n\r\nnext"), 200, true, "ab"),
+            (
+                "HTTP/1.1 200\r\ncontent-length: 9\r\ntransfer-encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n".into(),
+                200,
+                true,
+                "a",
+            ),
+            ("HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 503 No\r\nContent-Length: 2, 2\r\n\r\nabc".into(), 503, true, "ab"),
+            ("HTTP/1.1 200 OK\r\nConnection: x, Close\r\nContent-Length: 0\r\n\r\n".into(), 200, false, ""),
+            ("HTTP/1.0 200 OK\r\nContent-Length: 1\r\n\r\na".into(), 200, false, "a"),
+            ("HTTP/1.0 200 OK\r\nConnection: keep-alive\r\nContent-Length: 1\r\n\r\na".into(), 200, true, "a"),
+            ("HTTP/1.1 200 OK\nFolded: a\n b\n\nuntil the close".into(), 200, false, "until the close"),
+            ("HTTP/1.1 204 No Content\r\n\r\n".into(), 204, true, ""),
+        ] {
+            for piece_bytes in 1..=response.len() {
+                assert_eq!(
+                    read(&response, piece_bytes),
+                    Ok((status, keeps_alive, body.into())),
+                    "{response:?} by {piece_bytes}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn broken_framing_is_a_fault_that_names_it() {
+        for (response, words) in [
+            (String::new(), "with no reply"),
+            ("HTTP/1.1 200 OK\r\n".into(), "before the reply's end"),
+            ("HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nab".into(), "before the reply's end"),
+            (format!("{CHUNKED}2\r\nab\r\n"), "before the reply's end"),
+            (format!("{CHUNKED}2\r\nabc\r\n"), "longer than its size"),
+            (format!("{CHUNKED}data: x\n"), "not a number"),
+            (format!("{CHUNKED}{}\r\n", "f".repeat(17)), "not a number"),
+            ("HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab".into(), "not one number"),
+            ("HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n".into(), "`gzip`"),
+            (format!("HTTP/1.1 200 OK\r\nA: {}", "a".repeat(MAX_HEAD_BYTES)), "over 256 KiB"),
+        ] {
+            assert!(read(&response, 4096).is_err_and(|message| message.contains(words)), "{words}");
+        }
+    }
+}
