@@ -71,11 +71,18 @@ impl Connection {
 
     /// Passes each part to `take`, with the time at which it arrived, until the response ends or
     /// `take` breaks off; it still gets the rest of that read. Cancelling it loses nothing.
-    pub async fn read<T>(&mut self, mut take: impl FnMut(Part, Instant) -> ControlFlow<T>) -> Result<Option<T>, Fault> {
+    ///
+    /// While `times_matter_most` says so, each packet keeps its own time however late it is read.
+    pub async fn read<T>(
+        &mut self,
+        times_matter_most: impl Fn() -> bool,
+        mut take: impl FnMut(Part, Instant) -> ControlFlow<T>,
+    ) -> Result<Option<T>, Fault> {
         poll_fn(|cx| {
             BUFFER.with_borrow_mut(|buffer| {
                 let mut answer = None;
                 while answer.is_none() && !self.response.has_ended() {
+                    self.stream.socket().reads_apart = times_matter_most();
                     let mut buffer = ReadBuf::new(buffer);
                     ready!(self.stream.poll_read(cx, &mut buffer))
                         .map_err(|error| Fault::new(FaultKind::Incomplete, format!("the connection broke: {error}")))?;
@@ -114,7 +121,7 @@ impl Connection {
             }
             if body.len() > max_bytes { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
-        match self.read(take).await? {
+        match self.read(|| false, take).await? {
             Some(()) => {
                 Err(Fault::new(FaultKind::Protocol, format!("the reply is over the limit of {} MiB", max_bytes >> 20)))
             }

@@ -33,6 +33,7 @@ pub struct Trip {
     connecting_ns: u64,
     pub sent_ns: Option<u64>,
     reconnected: bool,
+    has_output: bool,
     received: Received,
 }
 
@@ -52,6 +53,7 @@ impl Trip {
             connecting_ns: 0,
             sent_ns: None,
             reconnected: false,
+            has_output: false,
             received: Received::Nothing,
         }
     }
@@ -75,9 +77,9 @@ impl Trip {
     fn take(&mut self, part: Part, at_ns: u64, tell: &impl Fn(Event)) -> ControlFlow<Result<Flow, Fault>> {
         match (part, &mut self.received) {
             (Part::Body(bytes), Received::Reply(reader)) => {
-                let had_output = !reader.reply().output_ns.is_empty();
                 let flow = reader.feed(bytes, at_ns);
-                if !had_output && !reader.reply().output_ns.is_empty() {
+                if !self.has_output && !reader.reply().output_ns.is_empty() {
+                    self.has_output = true;
                     tell(Event::FirstOutput { order: self.order, sent_ns: self.sent_ns.unwrap_or(at_ns), at_ns });
                 }
                 if flow != Ok(Flow::More) {
@@ -152,7 +154,7 @@ impl Client {
 
     /// Reads what is left of the body, and keeps the connection if the server leaves it open.
     pub async fn keep(&self, mut connection: Connection) {
-        let rest = timeout(TAIL_TIME, connection.read(|_, _| Continue::<()>(()))).await;
+        let rest = timeout(TAIL_TIME, connection.read(|| false, |_, _| Continue::<()>(()))).await;
         if matches!(rest, Ok(Ok(_))) && connection.keeps_alive() {
             self.idle.borrow_mut().push(connection);
         }
@@ -178,10 +180,10 @@ impl Client {
                 request = Vec::new();
             }
             let take = |part: Part, arrived| trip.borrow_mut().take(part, self.clock.ns_at(arrived), tell);
-            let reading = connection.read(take).await;
+            let reading = connection.read(|| !trip.borrow().has_output, take).await;
             if matches!(trip.borrow().received, Received::Refusal(..)) {
                 // The status has said enough, so its explanation is not worth a long wait.
-                let _ = Box::pin(timeout(TAIL_TIME, connection.read(take))).await;
+                let _ = Box::pin(timeout(TAIL_TIME, connection.read(|| false, take))).await;
             }
             let is_stale = was_kept && !connection.has_answered() && self.clock.now_ns() < sent_ns + STALE_WITHIN_NS;
             if !is_stale {

@@ -6,10 +6,14 @@
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
+use nix::sys::socket::MsgFlags;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
+
+/// Packets that have waited less than this are read together in any case.
+const NEGLIGIBLE_WAIT: Duration = Duration::from_micros(200);
 
 pub struct StampedSocket {
     stream: TcpStream,
@@ -17,13 +21,33 @@ pub struct StampedSocket {
     pub first_write: Option<Instant>,
     /// When the newest bytes that have been read arrived.
     pub last_arrival: Instant,
+    /// A read has the time of its last packet. While this is set, packets that have been waiting are
+    /// read one by one, so that each keeps its own, at the cost of more system calls.
+    pub reads_apart: bool,
 }
 
 impl StampedSocket {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         kernel::ask_for_arrival_times(&stream);
-        Ok(Self { stream, first_write: None, last_arrival: Instant::now() })
+        Ok(Self { stream, first_write: None, last_arrival: Instant::now(), reads_apart: false })
+    }
+
+    /// How much of `buffer` a read may fill without reaching a packet that came after the first.
+    fn first_packet_room(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        let room = buffer.len();
+        let mut peek =
+            |length: usize| kernel::receive(&self.stream, &mut buffer[..length.min(room)], MsgFlags::MSG_PEEK);
+        let (_, first) = peek(1)?;
+        if first.and_then(|first| first.elapsed().ok()).is_none_or(|wait| wait < NEGLIGIBLE_WAIT) {
+            return Ok(room);
+        }
+        let (mut inside, (mut beyond, last)) = (1, peek(room)?);
+        while last != first && inside + 1 < beyond {
+            let middle = inside.midpoint(beyond);
+            *if peek(middle)?.1 == first { &mut inside } else { &mut beyond } = middle;
+        }
+        Ok(if last == first { room } else { inside })
     }
 
     fn note_arrival(&mut self, arrived: Option<SystemTime>) {
@@ -38,9 +62,12 @@ impl AsyncRead for StampedSocket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, out: &mut ReadBuf) -> Poll<io::Result<()>> {
         loop {
             ready!(self.stream.poll_read_ready(cx))?;
-            let (room, mut received) = (out.remaining(), None);
+            let mut received = None;
             let result = self.stream.try_io(Interest::READABLE, || {
-                let (length, _) = *received.insert(kernel::receive(&self.stream, out.initialize_unfilled())?);
+                let buffer = out.initialize_unfilled();
+                let room = if self.reads_apart { self.first_packet_room(buffer)? } else { buffer.len() };
+                let (length, _) =
+                    *received.insert(kernel::receive(&self.stream, &mut buffer[..room], MsgFlags::empty())?);
                 // A short read has emptied the socket. Saying so saves a system call for each token.
                 if 0 < length && length < room { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
             });
@@ -90,9 +117,9 @@ mod kernel {
         let _ = setsockopt(stream, sockopt::ReceiveTimestampns, &true);
     }
 
-    pub fn receive(stream: &TcpStream, buffer: &mut [u8]) -> io::Result<(usize, Option<SystemTime>)> {
+    pub fn receive(stream: &TcpStream, buffer: &mut [u8], flags: MsgFlags) -> io::Result<(usize, Option<SystemTime>)> {
         let (mut parts, mut control) = ([IoSliceMut::new(buffer)], Control([0; 64]));
-        let message = recvmsg::<()>(stream.as_raw_fd(), &mut parts, Some(&mut control.0), MsgFlags::empty())?;
+        let message = recvmsg::<()>(stream.as_raw_fd(), &mut parts, Some(&mut control.0), flags)?;
         let arrived = match message.cmsgs().ok().and_then(|mut messages| messages.next()) {
             Some(ControlMessageOwned::ScmTimestampns(time)) => UNIX_EPOCH.checked_add(time.into()),
             _ => None,
@@ -110,7 +137,43 @@ mod kernel {
 
     pub fn ask_for_arrival_times(_: &TcpStream) {}
 
-    pub fn receive(stream: &TcpStream, buffer: &mut [u8]) -> std::io::Result<(usize, Option<std::time::SystemTime>)> {
-        Ok((recv(stream.as_raw_fd(), buffer, MsgFlags::empty())?, None))
+    pub fn receive(
+        stream: &TcpStream,
+        buffer: &mut [u8],
+        flags: MsgFlags,
+    ) -> std::io::Result<(usize, Option<std::time::SystemTime>)> {
+        Ok((recv(stream.as_raw_fd(), buffer, flags)?, None))
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::io::Write;
+
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn packets_keep_their_arrival_times_however_late_they_are_read() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut socket = StampedSocket::new(TcpStream::connect(listener.local_addr().unwrap()).await.unwrap()).unwrap();
+        let mut server = listener.accept().unwrap().0;
+        server.set_nodelay(true).unwrap();
+        socket.reads_apart = true;
+        // The kernel takes a moment to start stamping.
+        std::thread::sleep(Duration::from_millis(500));
+        let packets = [&b"first"[..], b"second one"].map(|packet| {
+            let before = Instant::now();
+            server.write_all(packet).unwrap();
+            std::thread::sleep(Duration::from_millis(500));
+            (packet, before)
+        });
+        for (packet, before) in packets {
+            let mut buffer = [0; 64];
+            let length = socket.read(&mut buffer).await.unwrap();
+            assert_eq!(&buffer[..length], packet);
+            assert!(socket.last_arrival < before + Duration::from_millis(400));
+        }
     }
 }
