@@ -33,29 +33,33 @@ impl StampedSocket {
         Ok(Self { stream, first_write: None, last_arrival: Instant::now(), reads_apart: false })
     }
 
-    /// How much of `buffer` a read may fill without reaching a packet that came after the first.
-    fn first_packet_room(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        let room = buffer.len();
-        let mut peek =
-            |length: usize| kernel::receive(&self.stream, &mut buffer[..length.min(room)], MsgFlags::MSG_PEEK);
-        let (_, first) = peek(1)?;
-        if first.and_then(|first| first.elapsed().ok()).is_none_or(|wait| wait < NEGLIGIBLE_WAIT) {
-            return Ok(room);
-        }
-        let (mut inside, (mut beyond, last)) = (1, peek(room)?);
-        while last != first && inside + 1 < beyond {
-            let middle = inside.midpoint(beyond);
-            *if peek(middle)?.1 == first { &mut inside } else { &mut beyond } = middle;
-        }
-        Ok(if last == first { room } else { inside })
-    }
-
     fn note_arrival(&mut self, arrived: Option<SystemTime>) {
         // The kernel stamps with the wall clock, which can be set, so only the stamp's age is used.
         let age = arrived.and_then(|arrived| arrived.elapsed().ok()).unwrap_or_default();
         let earliest = self.first_write.map_or(self.last_arrival, |written| written.max(self.last_arrival));
         self.last_arrival = Instant::now().checked_sub(age).map_or(earliest, |arrived| arrived.max(earliest));
     }
+}
+
+/// How much of `room` a read may fill without reaching a packet that came after the first.
+/// `peek` says what a read of some length would give, and the time of its last packet.
+fn first_packet_room(
+    room: usize,
+    mut peek: impl FnMut(usize) -> io::Result<(usize, Option<SystemTime>)>,
+) -> io::Result<usize> {
+    let (_, first) = peek(room.min(1))?;
+    if first.and_then(|first| first.elapsed().ok()).is_none_or(|wait| wait < NEGLIGIBLE_WAIT) {
+        return Ok(room);
+    }
+    let (mut inside, (mut beyond, last)) = (1, peek(room)?);
+    if last == first {
+        return Ok(room);
+    }
+    while inside + 1 < beyond {
+        let middle = usize::midpoint(inside, beyond);
+        if peek(middle)?.1 == first { inside = middle } else { beyond = middle }
+    }
+    Ok(inside)
 }
 
 impl AsyncRead for StampedSocket {
@@ -65,7 +69,11 @@ impl AsyncRead for StampedSocket {
             let mut received = None;
             let result = self.stream.try_io(Interest::READABLE, || {
                 let buffer = out.initialize_unfilled();
-                let room = if self.reads_apart { self.first_packet_room(buffer)? } else { buffer.len() };
+                let mut room = buffer.len();
+                if self.reads_apart {
+                    let peek = |length| kernel::receive(&self.stream, &mut buffer[..length], MsgFlags::MSG_PEEK);
+                    room = first_packet_room(room, peek)?;
+                }
                 let (length, _) =
                     *received.insert(kernel::receive(&self.stream, &mut buffer[..room], MsgFlags::empty())?);
                 // A short read has emptied the socket. Saying so saves a system call for each token.
@@ -154,26 +162,26 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn a_careful_read_stops_where_the_first_packet_does() {
+        let sent = |seconds| Some(std::time::UNIX_EPOCH + Duration::from_secs(seconds));
+        for first_bytes in [1, 2, 577, 999] {
+            let peek = |length: usize| Ok((length.min(1000), sent(if length <= first_bytes { 1 } else { 2 })));
+            assert_eq!(first_packet_room(4096, peek).unwrap(), first_bytes);
+        }
+        assert_eq!(first_packet_room(4096, |length| Ok((length.min(1000), sent(1)))).unwrap(), 4096);
+    }
+
     #[tokio::test]
-    async fn packets_keep_their_arrival_times_however_late_they_are_read() {
+    async fn bytes_keep_their_arrival_time_however_late_they_are_read() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let mut socket = StampedSocket::new(TcpStream::connect(listener.local_addr().unwrap()).await.unwrap()).unwrap();
         let mut server = listener.accept().unwrap().0;
-        server.set_nodelay(true).unwrap();
-        socket.reads_apart = true;
         // The kernel takes a moment to start stamping.
         std::thread::sleep(Duration::from_millis(500));
-        let packets = [&b"first"[..], b"second one"].map(|packet| {
-            let before = Instant::now();
-            server.write_all(packet).unwrap();
-            std::thread::sleep(Duration::from_millis(500));
-            (packet, before)
-        });
-        for (packet, before) in packets {
-            let mut buffer = [0; 64];
-            let length = socket.read(&mut buffer).await.unwrap();
-            assert_eq!(&buffer[..length], packet);
-            assert!(socket.last_arrival < before + Duration::from_millis(400));
-        }
+        server.write_all(b"a").unwrap();
+        std::thread::sleep(Duration::from_secs(1));
+        socket.read_exact(&mut [0]).await.unwrap();
+        assert!(socket.last_arrival.elapsed() > Duration::from_millis(500));
     }
 }

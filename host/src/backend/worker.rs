@@ -5,14 +5,14 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use loadcell_wire::FaultKind;
 use nix::time::{ClockId, clock_gettime};
-use tokio::runtime::{Builder, LocalOptions};
+use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::{AbortHandle, spawn_local};
 
@@ -25,6 +25,8 @@ use crate::workload::{Salt, TokenCounts, Workload};
 
 /// Events that nothing waits for are sent on together, this often.
 const FLUSH_EVERY: Duration = Duration::from_millis(20);
+const NAP: Duration = Duration::from_micros(250);
+const NAP_FROM_STREAMS: usize = 256;
 const LONG_STALL: Duration = Duration::from_millis(50);
 /// Without a pause, a closed loop would dial a dead server tens of thousands of times a second.
 const PAUSE_AFTER_NO_CONNECTION: Duration = Duration::from_millis(50);
@@ -53,8 +55,28 @@ pub struct Threads(Vec<Thread>);
 
 struct Thread {
     commands: UnboundedSender<Command>,
-    orders: Arc<AtomicUsize>,
+    shared: Arc<Shared>,
     handle: JoinHandle<Option<ClientLoad>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    orders: AtomicUsize,
+    keeps_deadlines: AtomicBool,
+}
+
+/// A worker with hundreds of streams would be woken for nearly every token. A short nap lets tokens
+/// gather, and leaves their times alone, since the kernel stamps them. One that keeps deadlines never naps.
+fn runtime(shared: Arc<Shared>) -> io::Result<LocalRuntime> {
+    let nap = move || {
+        if cfg!(target_os = "linux")
+            && shared.orders.load(Relaxed) >= NAP_FROM_STREAMS
+            && !shared.keeps_deadlines.load(Relaxed)
+        {
+            std::thread::sleep(NAP);
+        }
+    };
+    Builder::new_current_thread().enable_all().on_thread_park(nap).build_local(LocalOptions::default())
 }
 
 impl Threads {
@@ -63,24 +85,21 @@ impl Threads {
         let (job, clock) = (Arc::new(job), Clock::starting_in(lead));
         let (ready, readiness) = mpsc::channel();
         let spawn = |index| {
-            let (commands, inbox) = unbounded_channel();
-            let orders = Arc::new(AtomicUsize::new(0));
-            let (job, scheduler, ready, own_orders) = (job.clone(), scheduler.clone(), ready.clone(), orders.clone());
-            let handle = std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
-                let work = || {
-                    Ok(Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?.block_on(
-                        async {
-                            let client = Client::new(job.target.clone(), clock)?;
-                            let _ = ready.send(Ok(()));
-                            let (flights, outbox) = Default::default();
-                            let worker = Worker { job, client, clock, flights, outbox, scheduler, orders: own_orders };
-                            io::Result::Ok(Rc::new(worker).serve(inbox).await)
-                        },
-                    )?)
-                };
-                work().map_err(|error: io::Error| ready.send(Err(error))).ok()
-            })?;
-            Ok(Thread { commands, orders, handle })
+            let ((commands, inbox), shared) = (unbounded_channel(), Arc::<Shared>::default());
+            let (job, scheduler, ready, own) = (job.clone(), scheduler.clone(), ready.clone(), shared.clone());
+            let work = move |ready: &mpsc::Sender<_>| {
+                runtime(own.clone())?.block_on(async {
+                    let (client, (flights, outbox)) = (Client::new(job.target.clone(), clock)?, Default::default());
+                    let _ = ready.send(Ok(()));
+                    Ok(Rc::new(Worker { job, client, clock, flights, outbox, scheduler, shared: own })
+                        .serve(inbox)
+                        .await)
+                })
+            };
+            let handle = std::thread::Builder::new()
+                .name(format!("worker-{index}"))
+                .spawn(move || work(&ready).map_err(|error: io::Error| ready.send(Err(error))).ok())?;
+            Ok(Thread { commands, shared, handle })
         };
         let threads = (0..count).map(spawn).collect::<io::Result<_>>()?;
         readiness.iter().take(count).collect::<io::Result<()>>()?;
@@ -109,8 +128,8 @@ impl Workers for Threads {
             return;
         }
         // In a closed loop the least loaded is the one that just ended a request, and has its connection.
-        if let Some(thread) = self.0.iter().min_by_key(|thread| thread.orders.load(Relaxed)) {
-            thread.orders.fetch_add(1, Relaxed);
+        if let Some(thread) = self.0.iter().min_by_key(|thread| thread.shared.orders.load(Relaxed)) {
+            thread.shared.orders.fetch_add(1, Relaxed);
             let _ = thread.commands.send(command);
         }
     }
@@ -128,7 +147,7 @@ struct Worker {
     flights: RefCell<HashMap<u64, Flight>>,
     outbox: RefCell<Vec<Event>>,
     scheduler: mpsc::Sender<Input>,
-    orders: Arc<AtomicUsize>,
+    shared: Arc<Shared>,
 }
 
 impl Worker {
@@ -159,6 +178,7 @@ impl Worker {
     }
 
     fn launch(self: &Rc<Self>, order: Order) {
+        self.shared.keeps_deadlines.fetch_or(order.planned_ns > self.clock.now_ns(), Relaxed);
         let asked = self.job.workload.token_counts(order.id);
         let trip = Rc::new(RefCell::new(Trip::new(order, asked, self.job.keep_text)));
         let task = spawn_local(self.clone().fly(trip.clone(), order, asked)).abort_handle();
@@ -197,7 +217,7 @@ impl Worker {
     }
 
     fn settle(&self, last_event: Event) {
-        self.orders.fetch_sub(1, Relaxed);
+        self.shared.orders.fetch_sub(1, Relaxed);
         self.outbox.borrow_mut().push(last_event);
     }
 
