@@ -28,28 +28,22 @@ struct Job {
     output_tokens: u32,
     /// The ruler's time to the first token, and between tokens.
     pace_ms: (u32, u32),
-    /// Whether the other clients run it too. loadcell then gets the tokenizer, as the peers do.
-    is_compared: bool,
 }
 
-const fn job(
-    name: &'static str,
-    load: Load,
-    requests: u32,
-    output_tokens: u32,
-    pace_ms: (u32, u32),
-    is_compared: bool,
-) -> Job {
-    Job { name, load, requests, output_tokens, pace_ms, is_compared }
+impl Job {
+    /// Whether the other clients run it too. loadcell then gets the tokenizer, as the peers do.
+    fn is_compared(&self) -> bool {
+        self.requests < 10_000
+    }
 }
 
 const JOBS: [Job; 6] = [
-    job("streams", Load::Streams(1024), 4096, 128, (100, 20), true),
-    job("rate", Load::RatePerS(500), 4000, 16, (100, 20), true),
-    job("one", Load::Streams(1), 1, 1, (100, 20), true),
-    job("crowd", Load::Streams(10_000), 20_000, 32, (100, 200), false),
-    job("100k", Load::Streams(64), 100_000, 2, (1, 1), false),
-    job("1m", Load::Streams(64), 1_000_000, 2, (1, 1), false),
+    Job { name: "streams", load: Load::Streams(1024), requests: 4096, output_tokens: 128, pace_ms: (100, 20) },
+    Job { name: "rate", load: Load::RatePerS(500), requests: 4000, output_tokens: 16, pace_ms: (100, 20) },
+    Job { name: "one", load: Load::Streams(1), requests: 1, output_tokens: 1, pace_ms: (100, 20) },
+    Job { name: "crowd", load: Load::Streams(10_000), requests: 10_000, output_tokens: 32, pace_ms: (100, 200) },
+    Job { name: "100k", load: Load::Streams(64), requests: 100_000, output_tokens: 2, pace_ms: (1, 1) },
+    Job { name: "1m", load: Load::Streams(64), requests: 1_000_000, output_tokens: 2, pace_ms: (1, 1) },
 ];
 
 fn command() -> Command {
@@ -98,7 +92,7 @@ fn main() -> Result<()> {
     let is_chosen =
         |job: &&Job| flags.get_many::<String>("jobs").is_none_or(|mut names| names.any(|name| name == job.name));
     for job in JOBS.iter().filter(is_chosen) {
-        let clients = if job.is_compared { &clients[..] } else { &clients[..1] };
+        let clients = if job.is_compared() { &clients[..] } else { &clients[..1] };
         let mut results: Vec<Vec<Measured>> = vec![Vec::new(); clients.len()];
         // Taking turns spreads the machine's moods over all the clients.
         for _ in 0..runs {

@@ -86,7 +86,7 @@ pub(crate) fn run(client: &Client, job: &Job, ruler: &Path) -> Result<Measured> 
     let log = File::create(&log_path)?;
     let mut command = on_core(0, &client.program);
     command
-        .args(client.arguments(job, &url, job.is_compared))
+        .args(client.arguments(job, &url, job.is_compared()))
         .current_dir(&folder)
         .stdout(log.try_clone()?)
         .stderr(log);

@@ -31,7 +31,7 @@ fn rejected_fields_are_dropped_within_three_requests() {
         assert_eq!(run.report["probes"][0]["dropped_fields"], json!(rejected));
         assert_eq!(run.stage(0)["requests"]["succeeded"], 2);
         assert!(mock.posts().len() <= 3 + 2);
-        run.says(&format!("rejects `{}`", rejected[0]));
+        run.says(&format!("rejects `{}`, so", rejected[0]));
     }
 }
 

@@ -141,6 +141,38 @@ fn a_rate_beyond_the_server_is_flagged_as_overload() {
 }
 
 #[test]
+fn a_request_limit_does_not_lift_throughput_above_the_offered_rate() {
+    assert_eq!(on_sim("constant --rate 1 --max-requests 2").exits(0).stage(0)["throughput"]["requests_per_s"], 1.0);
+}
+
+#[test]
+fn a_stage_does_not_queue_behind_requests_that_the_last_one_cut_off() {
+    // One slot, held for 300 ms whether or not the client is still there.
+    let slot = std::sync::Mutex::new(());
+    let mock = Mock::new(move |request| {
+        let _held = slot.lock();
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        Reply::good(request)
+    });
+    let run = loadcell(&format!(
+        "run concurrent --streams 12,1 --max-duration 500ms --output-tokens 2 --target {}",
+        mock.url
+    ))
+    .exits(0);
+    assert_within(run.stage(0)["requests"]["cut_off"].clone(), 6.0..=12.0);
+    assert_within(run.stage(1)["metrics"]["ttft_ms"]["min"].clone(), 299.0..=1000.0);
+}
+
+#[test]
+fn a_server_that_stays_busy_after_a_cut_is_flagged() {
+    let mock = Mock::new(
+        |request| if request.index == 2 || request.cap() == 1 { Reply::stream() } else { Reply::good(request) },
+    );
+    let words = "run concurrent --streams 1,1 --max-duration 200ms --timeout 2s --output-tokens 2";
+    assert!(loadcell(&format!("{words} --target {}", mock.url)).exits(0).warnings(1).contains(&"server-busy"));
+}
+
+#[test]
 fn both_apis_work_streamed_and_not_against_a_separate_simulator() {
     let sim = Served::start(BINARY, "sim --decode-step 2ms");
     for flags in ["--api chat", "--api completions", "--api chat --no-stream", "--api completions --no-stream"] {

@@ -98,9 +98,9 @@ fn a_connection_that_the_server_closed_is_reopened_and_counted() {
 }
 
 #[test]
-fn a_kept_connection_that_dies_after_a_long_wait_is_a_failure_and_not_retried() {
+fn a_request_that_the_server_read_and_then_dropped_is_a_failure_and_not_retried() {
     let mock =
-        Mock::new(|request| if request.index == 1 { Reply::default().close_at(1500) } else { Reply::good(request) });
+        Mock::new(|request| if request.index == 1 { Reply::default().close_at(700) } else { Reply::good(request) });
     let run =
         loadcell(&format!("run constant --rate 2 --no-probe --output-tokens 2 --max-requests 2 --target {}", mock.url))
             .exits(0);

@@ -75,6 +75,15 @@ fn every_problem_is_reported_at_once_with_its_line_before_any_load() {
 }
 
 #[test]
+fn a_key_inside_a_table_is_named_by_its_own_line() {
+    let scenario = "target = 'sim'\n[[constraint]]\nname = 'max-errors'\ncount = 0";
+    loadcell("run s.toml")
+        .file("s.toml", scenario)
+        .exits(2)
+        .says("s.toml:4: `constraint max-errors: count`: 0 is too small");
+}
+
+#[test]
 fn broken_toml_is_named_by_line_without_quoting_it() {
     let run = loadcell("run s.toml").file("s.toml", "target = 'sim'\napi-key = sk-secret-value\n").exits(2);
     assert!(!run.says("s.toml:2: not valid TOML").console.contains("secret"));
@@ -96,6 +105,8 @@ fn bad_flags_exit_2_and_say_what_to_do() {
         ("run --target sim --constraint sweep", "is a profile"),
         ("run --target sim:slots=0", "the least is 1"),
         ("run --target ftp://h", "only http and https"),
+        ("run --target sim --header Authorization: key", "with the quotes"),
+        ("run --target http://127.0.0.1:1/v1/completions --api chat", "another API"),
         ("run missing.toml", "cannot read missing.toml"),
         ("sim --slots many", "not a whole number"),
     ] {

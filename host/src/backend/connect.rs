@@ -119,14 +119,18 @@ impl Connector {
     }
 
     pub async fn connect(&self) -> Result<Connection, Fault> {
-        let permit = Permit::take()?;
+        let (permit, began) = (Permit::take()?, std::time::Instant::now());
         let socket = self.dial().await.and_then(StampedSocket::new).map_err(|error| self.cannot_connect(&error))?;
-        let Some((tls, name)) = &self.tls else { return Ok(Connection::new(Stream::Plain(socket), permit)) };
+        let round_trip = began.elapsed();
+        let Some((tls, name)) = &self.tls else {
+            return Ok(Connection::new(Stream::Plain(socket), round_trip, permit));
+        };
         // Boxed, or every plain request's future would have room for a handshake.
         match Box::pin(async { tls.connect(name.clone(), socket).await }).await {
-            Ok(stream) => Ok(Connection::new(Stream::Tls(Box::new(stream)), permit)),
+            Ok(stream) => Ok(Connection::new(Stream::Tls(Box::new(stream)), round_trip, permit)),
             Err(error) => {
-                Err(Fault::new(FaultKind::Tls, format!("the TLS handshake with {} failed: {error}", self.authority)))
+                let cause = error.to_string().replace("Other(OtherError(CaUsedAsEndEntity))", "it is self-signed");
+                Err(Fault::new(FaultKind::Tls, format!("the TLS handshake with {} failed: {cause}", self.authority)))
             }
         }
     }

@@ -6,7 +6,7 @@ use std::io;
 use std::ops::ControlFlow;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use loadcell_wire::{Fault, FaultKind, Head, Part, ResponseParser};
 use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
@@ -14,6 +14,9 @@ use tokio_rustls::client::TlsStream;
 
 use super::connect::Permit;
 use super::socket::StampedSocket;
+
+const RESET_WITHIN: Duration = Duration::from_secs(1);
+const CLOSE_WITHIN: Duration = Duration::from_millis(20);
 
 thread_local! {
     /// One buffer for all of a thread's connections, which keeps it in the processor's cache.
@@ -29,6 +32,8 @@ pub struct Connection {
     stream: Stream,
     response: ResponseParser,
     keeps_alive: bool,
+    /// How long it took to connect, which is one round trip at least.
+    round_trip: Duration,
     _permit: Permit,
 }
 
@@ -53,8 +58,8 @@ impl Stream {
 }
 
 impl Connection {
-    pub fn new(stream: Stream, permit: Permit) -> Self {
-        Self { stream, response: ResponseParser::default(), keeps_alive: false, _permit: permit }
+    pub fn new(stream: Stream, round_trip: Duration, permit: Permit) -> Self {
+        Self { stream, response: ResponseParser::default(), keeps_alive: false, round_trip, _permit: permit }
     }
 
     /// Writes a request, and gives the time just before its first byte left. A failed write shows
@@ -133,8 +138,15 @@ impl Connection {
         self.stream.socket().last_arrival
     }
 
-    pub fn has_answered(&self) -> bool {
-        self.response.has_begun()
+    /// Whether the connection ended without a reply because the server had closed it before the
+    /// request came. If the server may have read the request, sending it again would hide a failure.
+    ///
+    /// Bytes that reach a closed socket are answered with a reset. A server that lingers swallows
+    /// them instead, but its close then comes within a round trip of the write.
+    pub fn died_unread(&mut self) -> bool {
+        let socket = self.stream.socket();
+        let allowed = if socket.was_reset() { RESET_WITHIN } else { CLOSE_WITHIN } + 2 * self.round_trip;
+        !self.response.has_begun() && socket.first_write.is_none_or(|written| written.elapsed() < allowed)
     }
 
     /// Whether the last response promised that the connection stays open.

@@ -13,14 +13,11 @@ use super::Target;
 use super::connection::Connection;
 use super::fetch::refusal;
 use super::timer::FineTimer;
-use crate::clock::{Clock, NS_PER_S};
+use crate::clock::Clock;
 use crate::metrics::{Outcome, Sample};
 use crate::scheduler::{Event, Order};
 use crate::workload::TokenCounts;
 
-/// A kept connection that dies this soon after a write was closed before the request came. Later,
-/// the server may have worked on the request, and sending it again would hide a failure.
-const STALE_WITHIN_NS: u64 = NS_PER_S;
 /// How long the rest of a body may take once the request's outcome is known.
 const TAIL_TIME: Duration = Duration::from_secs(1);
 
@@ -37,6 +34,7 @@ pub struct Trip {
     received: Received,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a box would cost a cache miss for each token")]
 enum Received {
     Nothing,
     Reply(ReplyReader),
@@ -185,10 +183,11 @@ impl Client {
                 // The status has said enough, so its explanation is not worth a long wait.
                 let _ = Box::pin(timeout(TAIL_TIME, connection.read(|| false, take))).await;
             }
-            let is_stale = was_kept && !connection.has_answered() && self.clock.now_ns() < sent_ns + STALE_WITHIN_NS;
-            if !is_stale {
+            if !(was_kept && connection.died_unread()) {
                 return reading?.transpose();
             }
+            let lost_ns = self.clock.now_ns().saturating_sub(sent_ns);
+            trip.borrow_mut().connecting_ns += lost_ns;
             (*used, trip.borrow_mut().reconnected, was_kept) = (None, true, false);
             connection = used.insert(Box::pin(self.connect(trip)).await?);
         }

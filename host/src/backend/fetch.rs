@@ -20,7 +20,9 @@ const MAX_REDIRECTS: usize = 5;
 impl Target {
     /// Opens a connection and closes it again.
     pub async fn reach(&self) -> Result<(), Fault> {
-        let silence = |_| Err(self.connector.cannot_connect(&std::io::Error::other("no answer within 5 s")));
+        let doubt = if self.shown_url.starts_with("https") { " (does it speak TLS?)" } else { "" };
+        let silence =
+            |_| Err(self.connector.cannot_connect(&std::io::Error::other(format!("no answer within 5 s{doubt}"))));
         let connection = timeout(PROMPT_ANSWER, self.connector.connect()).await.unwrap_or_else(silence);
         connection.map(drop).map_err(|fault| self.cleaned(fault))
     }

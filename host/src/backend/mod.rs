@@ -29,7 +29,7 @@ pub use address::{Api, parse_url, without_secrets};
 pub use body::{BodyOptions, Dialect, Sampling, Template};
 pub use connect::socket_budget;
 pub use fetch::download;
-pub use probe::{Findings, probe};
+pub use probe::{Findings, probe, send_alone};
 pub use secrets::{REDACTED, Secrets};
 pub use tls::Trust;
 pub use worker::{Job, Threads};

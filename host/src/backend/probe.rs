@@ -61,9 +61,6 @@ pub async fn probe(
     salt: Salt,
     has_tokenizer: bool,
 ) -> Result<Findings, Fault> {
-    let clock = Clock::starting_in(Duration::ZERO);
-    let client =
-        Client::new(target.clone(), clock).map_err(|error| Fault::new(FaultKind::Client, error.to_string()))?;
     let mut inquiry = Inquiry::new(target.api, model, has_tokenizer);
     while let Some(asked) = inquiry.next_request() {
         let template = Template::new(target.api, model, options, &inquiry.findings.dialect);
@@ -75,13 +72,17 @@ pub async fn probe(
             tokens_per_word: 1.0,
             keep_text: false,
         };
-        let (id, now_ns) = (inquiry.findings.requests, clock.now_ns());
-        let order = Order { id, phase: Phase::Warmup, planned_ns: now_ns, released_ns: now_ns, holds_slot: false };
-        let trip = RefCell::new(Trip::new(order, asked, false));
-        let (sample, _) = client.exchange(&trip, job.request(id, asked), drop).await;
-        inquiry.learn(sample)?;
+        inquiry.learn(send_alone(&job, inquiry.findings.requests, asked).await?)?;
     }
     Ok(inquiry.findings)
+}
+
+/// Sends one unmeasured request on a connection of its own.
+pub async fn send_alone(job: &Job, id: u64, asked: TokenCounts) -> Result<Sample, Fault> {
+    let client = Client::new(job.target.clone(), Clock::starting_in(Duration::ZERO));
+    let client = client.map_err(|error| Fault::new(FaultKind::Client, error.to_string()))?;
+    let order = Order { id, phase: Phase::Warmup, planned_ns: 0, released_ns: 0, holds_slot: false };
+    Ok(client.exchange(&RefCell::new(Trip::new(order, asked, false)), job.request(id, asked), drop).await.0)
 }
 
 /// The probe's reasoning, apart from its requests.

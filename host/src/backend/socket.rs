@@ -24,13 +24,19 @@ pub struct StampedSocket {
     /// A read has the time of its last packet. While this is set, packets that have been waiting are
     /// read one by one, so that each keeps its own, at the cost of more system calls.
     pub reads_apart: bool,
+    has_failed: bool,
 }
 
 impl StampedSocket {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         kernel::ask_for_arrival_times(&stream);
-        Ok(Self { stream, first_write: None, last_arrival: Instant::now(), reads_apart: false })
+        Ok(Self { stream, first_write: None, last_arrival: Instant::now(), reads_apart: false, has_failed: false })
+    }
+
+    /// Whether the other end has reset the connection, rather than only closed it.
+    pub fn was_reset(&self) -> bool {
+        self.has_failed || !matches!(self.stream.take_error(), Ok(None))
     }
 
     fn note_arrival(&mut self, arrived: Option<SystemTime>) {
@@ -86,7 +92,7 @@ impl AsyncRead for StampedSocket {
             }
             match result {
                 Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
-                result => return Poll::Ready(result),
+                result => return Poll::Ready(result.inspect_err(|_| self.has_failed = true)),
             }
         }
     }
@@ -96,7 +102,8 @@ impl AsyncWrite for StampedSocket {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         ready!(self.stream.poll_write_ready(cx))?;
         self.first_write.get_or_insert_with(Instant::now);
-        Pin::new(&mut self.stream).poll_write(cx, bytes)
+        let written = ready!(Pin::new(&mut self.stream).poll_write(cx, bytes));
+        Poll::Ready(written.inspect_err(|_| self.has_failed = true))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {

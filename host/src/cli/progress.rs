@@ -69,6 +69,11 @@ impl Observer for Progress {
             .requests_per_s
             .map(|rate| format!(", {} requests/s", figure(Some(rate))))
             .unwrap_or_default();
-        self.note(&format!("{}: {ok} ok, {failed} failed{rate} ({reason})", self.heading()));
+        let cut = if summary.requests.cut_off > 0 {
+            format!(", {} cut off", summary.requests.cut_off)
+        } else {
+            String::new()
+        };
+        self.note(&format!("{}: {ok} ok, {failed} failed{cut}{rate} ({reason})", self.heading()));
     }
 }

@@ -39,6 +39,9 @@ pub fn run(arguments: &[OsString]) -> Result<u8> {
 }
 
 fn read_scenario(arguments: &[OsString]) -> Result<Scenario> {
+    // Without its quotes, the header's value would be shown back as an unknown argument.
+    let is_unquoted = |pair: &[OsString]| pair[0] == "--header" && pair[1].to_string_lossy().ends_with(':');
+    anyhow::ensure!(!arguments.windows(2).any(is_unquoted), "--header: write 'Name: value', with the quotes");
     let mut given = match subject(arguments) {
         Some(file) if file.to_lowercase().ends_with(".toml") => scenario::read_file(Path::new(file))?,
         profile => profile.map(|profile| Given::flag("profile", profile)).into_iter().collect(),

@@ -79,7 +79,11 @@ fn remarks(report: &Report) -> impl Iterator<Item = String> {
     let is_calibrated = report.scenario.contains_key("tokenizer")
         || report.probes.iter().all(|probe| probe.tokens_per_word == Some(1.0));
     let estimated = (!is_calibrated).then(|| "Prompt lengths are estimates; --tokenizer makes them exact.".into());
-    [summary.and_then(token_counts), estimated, reasoning].into_iter().flatten()
+    let reconnects: u64 = report.stages.iter().map(|stage| stage.summary.requests.reconnects).sum();
+    let reopened = (reconnects > 0).then(|| {
+        format!("{} found a kept connection closed, and went out on a new one.", counted(reconnects, "request"))
+    });
+    [summary.and_then(token_counts), estimated, reasoning, reopened].into_iter().flatten()
 }
 
 fn token_counts(summary: &Summary) -> Option<String> {
@@ -99,22 +103,25 @@ fn token_counts(summary: &Summary) -> Option<String> {
     (!sides.is_empty()).then(|| format!("Tokens: {}.", sides.join("; ")))
 }
 
-/// Each code is explained once, where it first appears.
+/// A code that many stages have is spelled out for the first and the last, usually the worst.
 fn warnings(stages: &[StageRecord]) -> String {
-    let (mut text, mut explained) = (String::new(), Vec::new());
-    for stage in stages {
-        for warning in &stage.summary.warnings {
-            if explained.contains(&warning.code) {
-                continue;
+    let all: Vec<_> =
+        stages.iter().flat_map(|stage| stage.summary.warnings.iter().map(|warning| (&stage.label, warning))).collect();
+    let mut text = String::new();
+    for &(label, warning) in &all {
+        let alike: Vec<_> = all.iter().filter(|other| other.1.code == warning.code).collect();
+        let place = alike.iter().position(|other| std::ptr::eq(other.1, warning));
+        let also = match (place, &alike[..]) {
+            (Some(0), [_, between @ .., _]) if !between.is_empty() => {
+                format!(" Also in: {}.", between.iter().map(|other| other.0.as_str()).collect::<Vec<_>>().join(", "))
             }
-            explained.push(warning.code);
-            let alike =
-                stages.iter().filter(|other| other.summary.warnings.iter().any(|other| other.code == warning.code));
-            let others: Vec<_> = alike.skip(1).map(|other| other.label.as_str()).collect();
-            let also = if others.is_empty() { String::new() } else { format!(" Also in: {}.", others.join(", ")) };
-            let message = warning.message.trim_end_matches('.');
-            text += &wrap(&format!("warning [{}] {}: {message}.{also}", warning.code, stage.label), "    ");
-        }
+            _ if place == Some(0) || place == Some(alike.len() - 1) => String::new(),
+            _ => continue,
+        };
+        text += &wrap(
+            &format!("warning [{}] {label}: {}.{also}", warning.code, warning.message.trim_end_matches('.')),
+            "    ",
+        );
     }
     text
 }

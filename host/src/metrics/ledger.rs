@@ -48,6 +48,8 @@ pub struct Ledger {
     pub(super) stop_reason: Option<String>,
     pub(super) halts_escalation: bool,
     pub(super) closed: bool,
+    /// Without the gap after the last arrival, N requests over N - 1 gaps would beat the offered rate.
+    planned_until_ns: u64,
 }
 
 impl Ledger {
@@ -69,6 +71,7 @@ impl Ledger {
             }
             Notice::WindowClosed { at_ns } => self.close_window(at_ns),
             Notice::NeverSent(planned_ns) => planned_ns.into_iter().for_each(|planned_ns| self.never_sent(planned_ns)),
+            Notice::PlannedUntil { at_ns } => self.planned_until_ns = at_ns,
             Notice::Starved(count) => self.evidence.starved += count,
         }
     }
@@ -96,7 +99,7 @@ impl Ledger {
 
     /// No more events will come.
     pub fn close(&mut self) {
-        self.close_window(self.last_event_ns);
+        self.close_window(self.last_event_ns.max(self.planned_until_ns));
         self.closed = true;
     }
 

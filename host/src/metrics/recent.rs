@@ -28,16 +28,16 @@ pub struct Moment {
 
 impl Moment {
     /// How to read a numeric column of `events` in the plugin interface.
-    pub fn number_reader(field: &str) -> Option<Box<dyn Fn(&Self) -> f64>> {
-        Some(match field {
-            "request" => Box::new(|moment| moment.order.id as f64),
-            "time_s" => Box::new(|moment| to_s(moment.at_ns)),
-            "planned_s" => Box::new(|moment| to_s(moment.order.planned_ns)),
-            name => {
-                let metric = Metric::named(name).filter(|metric| *metric != Metric::Itl)?;
-                Box::new(move |moment| moment.figures.get(metric).unwrap_or(f64::NAN))
-            }
-        })
+    pub fn number_reader(field: &str) -> Option<impl Fn(&Self) -> f64> {
+        let metric = Metric::named(field).filter(|metric| *metric != Metric::Itl);
+        let read: fn(&Self, Option<Metric>) -> Option<f64> = match field {
+            "request" => |moment, _| Some(moment.order.id as f64),
+            "time_s" => |moment, _| Some(to_s(moment.at_ns)),
+            "planned_s" => |moment, _| Some(to_s(moment.order.planned_ns)),
+            _ if metric.is_some() => |moment, metric| moment.figures.get(metric?),
+            _ => return None,
+        };
+        Some(move |moment: &Self| read(moment, metric).unwrap_or(f64::NAN))
     }
 
     /// How to read a text column.

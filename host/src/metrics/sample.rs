@@ -22,7 +22,7 @@ pub enum Outcome {
 pub struct Sample {
     pub order: Order,
     pub asked: TokenCounts,
-    /// How long the request was held up, past its release, by opening a connection.
+    /// How long the request was held up, past its release, by opening or reopening a connection.
     pub connecting_ns: u64,
     /// When the request was written. Absent if no connection could be opened.
     pub sent_ns: Option<u64>,

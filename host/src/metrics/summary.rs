@@ -124,7 +124,8 @@ impl Ledger {
     }
 
     fn window_length_ns(&self, now_ns: u64) -> u64 {
-        self.expected.window_ns.end.min(now_ns).saturating_sub(self.expected.window_ns.start)
+        let window = &self.expected.window_ns;
+        if self.closed { window.end } else { window.end.min(now_ns) }.saturating_sub(window.start)
     }
 
     pub(super) fn throughput(&self, now_ns: u64) -> Throughput {
@@ -156,7 +157,11 @@ impl Ledger {
         let stage_s = to_s(now_ns.saturating_sub(self.expected.window_ns.start));
         let stage_rate =
             (self.requests.succeeded > 0 && stage_s > 0.0).then(|| self.requests.succeeded as f64 / stage_s);
-        let slope = service_s.and_then(|service_s| self.timeline.success_rate(filled_ns, service_s / 2.0));
+        let slope = service_s.and_then(|service_s| {
+            // The last wave is left out where it can be, since it is often not a full one.
+            let slope = |tail_s| self.timeline.success_rate(filled_ns, tail_s, service_s / 2.0);
+            slope(service_s / 2.0).or_else(|| slope(0.0))
+        });
         slope.or([window_rate, stage_rate].into_iter().flatten().reduce(f64::max))
     }
 

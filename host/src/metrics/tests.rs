@@ -184,6 +184,30 @@ fn a_stage_of_less_than_two_waves_is_too_short() {
 }
 
 #[test]
+fn a_last_wave_that_is_not_full_does_not_lower_the_steady_rate() {
+    assert!((of(queued((0..20).map(|_| 0), 8, 200)).throughput.steady_requests_per_s.unwrap() - 40.0).abs() < 1e-6);
+}
+
+#[test]
+fn an_open_loop_that_spends_its_window_filling_is_too_short_unless_warmed_up() {
+    let warnings = |warmup_ms| {
+        let in_phase = |index: u64| {
+            changed(sample(index * 50, &[1000, 2100]), |sample| {
+                sample.order.phase = if index * 50 < warmup_ms { Phase::Warmup } else { Phase::Measured };
+            })
+        };
+        summarise(Some((warmup_ms, 5000)), ClientLoad::default(), (0..100).map(in_phase)).warnings
+    };
+    assert_eq!((warnings(0)[0].code, warnings(2500).len()), ("too-short", 0));
+}
+
+#[test]
+fn even_one_request_that_hangs_is_flagged() {
+    let hung = changed(sample(0, &[]), |sample| (sample.outcome, sample.ended_ns) = (Outcome::CutOff, 10_000 * MS));
+    assert_eq!(codes(&of(steady(|_| ()).into_iter().chain([hung]))), ["too-short"]);
+}
+
+#[test]
 fn only_a_growing_backlog_is_overload() {
     let is_overloaded = |gap_ms: u64| {
         let samples = queued((0..30_000 / gap_ms).map(|index| index * gap_ms), 4, 2000);
@@ -206,7 +230,8 @@ fn random_arrivals_well_within_capacity_are_not_overload() {
 
 #[test]
 fn each_defect_gives_its_own_warning_and_no_other() {
-    let cases: [(&[&str], fn(&mut Sample)); 11] = [
+    type Defect = fn(&mut Sample);
+    let cases: [(&[&str], Defect); _] = [
         (&[], |_| ()),
         (&["cache-hits"], |sample| sample.reply.usage.cached_tokens = Some(900)),
         (&[], |sample| {
@@ -218,6 +243,10 @@ fn each_defect_gives_its_own_warning_and_no_other() {
         (&["output-length-differs"], |sample| sample.asked.output = 128),
         (&["buffered-stream"], |sample| sample.reply.output_ns.fill(sample.ended_ns)),
         (&["buffered-stream"], |sample| sample.reply.unstreamed = true),
+        (&["buffered-stream"], |sample| {
+            let start_ns = sample.ended_ns;
+            sample.reply.output_ns = (0..100).map(|index| start_ns + index * MS / 16).collect();
+        }),
         (&["errors"], |sample| sample.reply.unparsable_events = 1),
         (&["client-late"], |sample| sample.sent_ns = Some(sample.order.planned_ns + 40 * MS)),
         (&[], |sample| (sample.sent_ns, sample.connecting_ns) = (Some(sample.order.planned_ns + 40 * MS), 39 * MS)),

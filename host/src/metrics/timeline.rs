@@ -66,17 +66,18 @@ impl Timeline {
         (0..slices).map(rate).fold(0.0, f64::max)
     }
 
-    /// The least-squares slope of the running count of successes from `from_ns` on, if they span at
-    /// least `min_span_s`. A slope does not depend on how long the first one took, and is exact for
-    /// a server that finishes its requests in equal waves.
-    pub fn success_rate(&self, from_ns: u64, min_span_s: f64) -> Option<f64> {
-        let mut count = 0.0;
+    /// The least-squares slope of the running count of successes from `from_ns` until `tail_s`
+    /// before the last, if they span at least `min_span_s`. A slope does not depend on how long the
+    /// first one took, and is exact for a server that finishes its requests in equal waves.
+    pub fn success_rate(&self, from_ns: u64, tail_s: f64, min_span_s: f64) -> Option<f64> {
+        let mean_s = |bucket: &Bucket| bucket.succeeded_time_s / bucket.succeeded;
+        let (mut count, last_s) = (0.0, mean_s(self.buckets.iter().rfind(|bucket| bucket.succeeded > 0.0)?));
         let buckets = self.buckets.iter().skip((from_ns >> self.width_shift) as usize);
         let points: Vec<_> = buckets
-            .filter(|bucket| bucket.succeeded > 0.0)
+            .filter(|bucket| bucket.succeeded > 0.0 && mean_s(bucket) <= last_s - tail_s)
             .map(|bucket| {
                 count += bucket.succeeded;
-                (bucket.succeeded_time_s / bucket.succeeded, count - bucket.succeeded / 2.0, bucket.succeeded)
+                (mean_s(bucket), count - bucket.succeeded / 2.0, bucket.succeeded)
             })
             .collect();
         if points.len() < 2 || points.last()?.0 - points[0].0 < min_span_s {

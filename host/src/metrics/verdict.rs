@@ -8,6 +8,7 @@ use crate::scheduler::Phase;
 use crate::text::counted;
 
 const LATE_NS: u64 = 20 * NS_PER_MS;
+const TIGHT_GAP_NS: u64 = NS_PER_MS / 5;
 const MIN_SAMPLES: u64 = 20;
 /// A chat template opens every prompt alike, so a cache hit of up to this length is to be expected.
 const MAX_TEMPLATE_TOKENS: u64 = 128;
@@ -41,6 +42,7 @@ pub struct Evidence {
     other_length: u64,
     overran: u64,
     buffered: u64,
+    oldest_cut_off_ns: u64,
     unparsable_events: u64,
 }
 
@@ -54,6 +56,9 @@ impl Evidence {
         self.in_flight_ns += sample.ended_ns.saturating_sub(sent_ns);
         self.last_planned = self.last_planned.max((sample.order.planned_ns, sent_ns));
         self.overran += u64::from(sample.outcome == Outcome::Overran);
+        if sample.outcome == Outcome::CutOff {
+            self.oldest_cut_off_ns = self.oldest_cut_off_ns.max(sample.ended_ns.saturating_sub(sent_ns));
+        }
         if sample.outcome != Outcome::Succeeded {
             return;
         }
@@ -77,12 +82,19 @@ impl Evidence {
         let output = sample.output_tokens().map(|(tokens, _)| tokens);
         self.other_length +=
             u64::from(output.is_some_and(|tokens| tokens.abs_diff(asked_output) > (asked_output / 20).max(1)));
-        let all_at_once = match sample.streamed_ns() {
-            [first, .., last] => last.saturating_sub(*first) < NS_PER_MS && first.saturating_sub(sent_ns) > LATE_NS,
-            _ => true,
-        };
-        self.buffered += u64::from(expected.streamed && all_at_once && output.is_none_or(|tokens| tokens >= 4));
+        let is_long = output.is_none_or(|tokens| tokens >= 4);
+        self.buffered += u64::from(expected.streamed && is_long && came_at_once(sample, sent_ns));
     }
+}
+
+/// Whether a reply came after a wait, and then faster than any model writes.
+fn came_at_once(sample: &Sample, sent_ns: u64) -> bool {
+    let chunks @ [first, .., last] = sample.streamed_ns() else {
+        return sample.reply.output_ns.len() == 1 || sample.reply.unstreamed;
+    };
+    let tight_gaps = chunks.windows(2).filter(|pair| pair[1].saturating_sub(pair[0]) < TIGHT_GAP_NS).count();
+    last.saturating_sub(sent_ns) > LATE_NS
+        && (last.saturating_sub(*first) < NS_PER_MS || tight_gaps * 10 >= (chunks.len() - 1) * 9)
 }
 
 impl Ledger {
@@ -92,7 +104,7 @@ impl Ledger {
             ("client-saturated", self.client_saturated(summary)),
             ("client-late", self.client_late(summary)),
             ("rate-not-reached", self.rate_not_reached(summary)),
-            ("overloaded", self.overloaded()),
+            ("overloaded", self.overloaded(summary)),
             ("too-few-samples", self.too_few_samples()),
             ("too-short", self.too_short(summary)),
             ("cache-hits", self.cache_hits(summary)),
@@ -171,7 +183,7 @@ impl Ledger {
         })
     }
 
-    fn overloaded(&self) -> Option<String> {
+    fn overloaded(&self, summary: &Summary) -> Option<String> {
         let backlog = self.timeline.backlog().filter(|_| self.open_loop)?;
         let [first, middle, last] = backlog.thirds;
         // Any backlog grows while the server fills, and wanders by about its square root.
@@ -184,18 +196,28 @@ impl Ledger {
         let wait = if self.distribution(Metric::Ttft).count() > 0 { Metric::TtftFromPlan } else { Metric::E2eFromPlan };
         let left_behind = self.requests.never_sent + self.requests.cut_off > self.evidence.overran;
         let slows = widens(wait, 2.0) || widens(Metric::Tpot, 1.3) || left_behind;
+        let within =
+            if self.rate_not_reached(summary).is_some() { " with the requests that were let through" } else { "" };
         (filled && grows && slows).then(|| {
             format!(
-                "The backlog grew from {first:.0} to {last:.0} requests: the server cannot sustain this rate, so \
+                "The backlog grew from {first:.0} to {last:.0} requests: this rate is not sustained{within}, so \
                  latency depends on how long the stage ran. Lower the rate."
             )
         })
     }
 
     fn too_few_samples(&self) -> Option<String> {
+        let lost = self.requests.failed + self.evidence.overran;
+        let advice = if lost > self.requests.succeeded {
+            "See the other warnings"
+        } else {
+            "Raise --max-duration or --max-requests"
+        };
         (self.requests.succeeded < MIN_SAMPLES).then(|| {
-            let requests = counted(self.requests.succeeded, "request");
-            format!("Only {requests} succeeded; percentiles need {MIN_SAMPLES} or more. Raise --max-duration or --max-requests.")
+            format!(
+                "{} succeeded; percentiles need {MIN_SAMPLES} or more. {advice}.",
+                counted(self.requests.succeeded, "request")
+            )
         })
     }
 
@@ -208,12 +230,23 @@ impl Ledger {
                 self.requests.sent
             ));
         }
-        let service_s = self.service_s().filter(|service_s| summary.duration_s < 1.9 * service_s)?;
-        Some(format!(
-            "A request takes {service_s:.2} s and the window is {:.2} s, so the server was never steady. \
-             Raise --max-duration or --max-requests.",
-            summary.duration_s
-        ))
+        let oldest_s = to_s(self.evidence.oldest_cut_off_ns);
+        if summary.metrics.get(Metric::E2e).is_some_and(|e2e| oldest_s * 1000.0 > 2.0 * e2e.p99) {
+            return Some(format!(
+                "{} had not ended after up to {oldest_s:.1} s, far longer than the others took, and the latency \
+                 figures miss that. The server may hang: set --timeout to count such requests as failures.",
+                counted(cut_off, "request")
+            ));
+        }
+        // An open loop brings its load up one arrival at a time, so filling weighs more there.
+        let (service_s, window_s) = (self.service_s()?, summary.duration_s);
+        let filling_s = service_s - to_s(self.expected.window_ns.start);
+        (filling_s > window_s * if self.open_loop { 0.2 } else { 0.53 }).then(|| {
+            format!(
+                "A request takes {service_s:.2} s and the window is {window_s:.2} s, so filling the server lowers the \
+                 throughput. Add a --warmup of that length, or raise --max-duration or --max-requests."
+            )
+        })
     }
 
     fn cache_hits(&self, summary: &Summary) -> Option<String> {
@@ -236,7 +269,9 @@ impl Ledger {
         }
         let (asked, got) = (summary.tokens.asked_output_mean?, summary.metrics.get(Metric::OutputTokens)?.mean);
         let cause = match summary.tokens.output_source {
-            Some(TokenSource::Chunks) => "Chunks were counted as tokens, for want of usage: try --tokenizer",
+            Some(TokenSource::Chunks) if got > 0.0 => {
+                "Chunks were counted as tokens, for want of usage: try --tokenizer"
+            }
             _ if got > asked => "The server does not obey the cap: set its own with --extra-body",
             _ => "The server may ignore `ignore_eos`, or its context is full: compare runs by tokens/s",
         };

@@ -116,9 +116,10 @@ impl State {
 
     fn ask_to_stop(&mut self, control: &Resource<Control>, stop: Stop) -> Result<()> {
         match self.table.get_mut(control)? {
-            Control::Checking(asked) => Ok(*asked = Some(stop)),
-            Control::Beginning(_) => Err(wasmtime::format_err!("a stage can be stopped only in `check`")),
+            Control::Checking(asked) => *asked = Some(stop),
+            Control::Beginning(_) => wasmtime::bail!("a stage can be stopped only in `check`"),
         }
+        Ok(())
     }
 }
 

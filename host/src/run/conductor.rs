@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::greeting::{advise, greet};
+use super::greeting::{advise, greet, settle};
 use super::stage::{Parts, REFUSED, Running, cancel};
 use super::{Failure, Finished, Interrupt, Observer};
 use crate::backend::{BodyOptions, Findings, Job, Target, Template, block_on};
 use crate::clock::to_ns;
-use crate::metrics::{Expectations, Ledger, Metric};
+use crate::metrics::{Expectations, Ledger, Metric, Warning};
 use crate::plugin::{Conductor, Constraint, DefaultLimits, StagePlan, StageView};
 use crate::report::{Folder, Load, Report, StageRecord, Status};
 use crate::scenario::Scenario;
@@ -48,6 +48,8 @@ struct Current {
     model: String,
     load: Load,
     measured: bool,
+    /// What was found before the stage began.
+    warning: Option<Warning>,
 }
 
 impl Session {
@@ -184,6 +186,14 @@ impl Session {
         }
     }
 
+    fn let_server_settle(&self, job: &Job) -> Result<Option<Warning>, Failure> {
+        if !self.scenario.probes || self.report.stages.last().is_none_or(|stage| stage.summary.requests.cut_off == 0) {
+            return Ok(None);
+        }
+        let settling = block_on(self.interrupt.unless_raised(settle(job, &*self.observer))).map_err(Failure::of_run)?;
+        settling.ok_or_else(|| Failure::of_run(INTERRUPTED))
+    }
+
     fn try_start(&mut self, plan: StagePlan) -> Result<Arc<StageView>, Failure> {
         if self.started_stages == MAX_STAGES {
             self.fatal.get_or_insert(Failure::of_run(format!("the profile asked for over {MAX_STAGES} stages")));
@@ -196,6 +206,7 @@ impl Session {
         let rules = self.rules(&plan, &view)?;
         let findings = self.findings(plan.model.clone().or(self.scenario.model.clone()))?;
         let job = self.job(&plan, &findings);
+        let warning = self.let_server_settle(&job)?;
         *view.ledger() = Ledger::new(Expectations {
             window_ns: rules.warmup_ns..rules.window_end_ns(),
             streamed: self.scenario.body.streamed,
@@ -227,8 +238,15 @@ impl Session {
         })?;
         self.interrupt.reach_scheduler(Some(running.inbox.clone()));
         self.started_stages += 1;
-        self.current =
-            Some(Current { running, view: view.clone(), label: plan.label, model: findings.model, load, measured });
+        self.current = Some(Current {
+            running,
+            view: view.clone(),
+            label: plan.label,
+            model: findings.model,
+            load,
+            measured,
+            warning,
+        });
         Ok(view)
     }
 }
@@ -272,13 +290,16 @@ impl Conductor for Session {
     }
 
     fn finish(&mut self) {
-        let Some(Current { running, view, label, model, load, measured }) = self.current.take() else { return };
+        let Some(Current { running, view, label, model, load, measured, warning }) = self.current.take() else {
+            return;
+        };
         let (client, constraints) = running.finish();
         match constraints {
             Ok(constraints) => self.constraints.extend(constraints),
             Err(error) => self.fatal = Some(Failure::of_run(error)),
         }
-        let summary = view.ledger().summary(client);
+        let mut summary = view.ledger().summary(client);
+        summary.warnings.extend(warning);
         if let Some(commonest) = summary.errors.first().filter(|_| summary.stop_reason == REFUSED) {
             let cause = advise(&commonest.fault, &self.target).message;
             self.fatal.get_or_insert(Failure::of_run(format!("the target turned away every request: {cause}")));

@@ -1,15 +1,20 @@
-//! Before a model's first stage: is the target there, which model is meant, and what does it take?
+//! Before a stage: is the target there and idle, which model is meant, and what does it take?
 //! Every failure here ends with what to try.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use loadcell_wire::{Fault, FaultKind};
 
 use super::{Failure, Observer};
-use crate::backend::{Findings, Target, probe};
+use crate::backend::{Findings, Job, Target, probe, send_alone};
+use crate::metrics::{Outcome, Warning};
 use crate::scenario::Scenario;
 use crate::text::{did_you_mean, printable};
-use crate::workload::Salt;
+use crate::workload::{Salt, TokenCounts};
+
+const LONG_WAIT: Duration = Duration::from_secs(10);
+const MAX_SETTLING: Duration = Duration::from_secs(120);
 
 /// Without a name, the model is the only one that the target lists.
 pub async fn greet(
@@ -28,7 +33,9 @@ pub async fn greet(
     }
     observer.note(&format!("Probing `{}` at {}", printable(&model, 100), target.shown_url));
     let salt = Salt::new(&scenario.salt, &format!("probe {model}"));
-    let probed = probe(target, &model, &scenario.body, &scenario.workload, salt, scenario.tokenizer.is_some()).await;
+    let probing = probe(target, &model, &scenario.body, &scenario.workload, salt, scenario.tokenizer.is_some());
+    let waiting = "No answer yet; the model may be loading. --timeout bounds this wait, and --no-probe skips it.";
+    let probed = with_note(probing, waiting, observer).await;
 
     // Some servers, llama.cpp among them, answer to any name with the one model that they have.
     let is_in_doubt = match &probed {
@@ -41,9 +48,35 @@ pub async fn greet(
     let findings = probed
         .map_err(|fault| Failure::of_run(format!("the probe request failed: {}", advise(&fault, target).message)))?;
     for field in &findings.dialect.dropped_fields {
-        observer.note(&format!("The server rejects `{field}`, so it is left out."));
+        let instead = findings.dialect.length_field;
+        let remedy =
+            if field.starts_with("max_") { format!("the cap is sent as `{instead}`") } else { "it is left out".into() };
+        observer.note(&format!("The server rejects `{field}`, so {remedy}."));
     }
     Ok(findings)
+}
+
+/// Some servers go on with requests whose clients have left, and the next stage would queue behind
+/// them. One short request queues there instead.
+pub async fn settle(job: &Job, observer: &dyn Observer) -> Option<Warning> {
+    let request = tokio::time::timeout(MAX_SETTLING, send_alone(job, u64::MAX, TokenCounts { prompt: 16, output: 1 }));
+    let answer = with_note(request, "Waiting for the server to finish the requests that were cut off.", observer).await;
+    let message = "The server was still busy with requests that the stage before cut off, so latency may be too high. \
+                   Lower that stage's load, or raise --drain.";
+    let is_busy = |outcome: &Outcome| matches!(outcome, Outcome::Failed(fault) if fault.kind == FaultKind::Timeout);
+    answer
+        .map_or(true, |sample| sample.is_ok_and(|sample| is_busy(&sample.outcome)))
+        .then(|| Warning { code: "server-busy", message: message.into() })
+}
+
+/// Says why nothing seems to happen, if the future takes long.
+async fn with_note<T>(future: impl Future<Output = T>, note: &str, observer: &dyn Observer) -> T {
+    let mut future = std::pin::pin!(future);
+    if let Ok(output) = tokio::time::timeout(LONG_WAIT, &mut future).await {
+        return output;
+    }
+    observer.note(note);
+    future.await
 }
 
 async fn only_model(target: &Target) -> Result<String, Failure> {
@@ -105,6 +138,7 @@ pub fn advise(fault: &Fault, target: &Target) -> Failure {
         (FaultKind::Protocol | FaultKind::Incomplete, _) => {
             format!("Check the server's log, and that {url} has the right scheme and route (--target, --api).")
         }
+        (FaultKind::Server, _) => "Check the server's log.".into(),
         _ => "Check the server's log; it may still be loading its model.".into(),
     };
     Failure::of_run(format!("{}. {advice}", fault.to_string().trim_end_matches('.')))

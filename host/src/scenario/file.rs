@@ -19,9 +19,13 @@ pub fn read_file(path: &Path) -> Result<Vec<Given>> {
     let line_ends: Vec<_> = text.match_indices('\n').map(|(offset, _)| offset).collect();
     let line_of = |offset: usize| line_ends.partition_point(|&end| end < offset) + 1;
     let at = |offset, key: &str, value| Given {
-        key: key.replace('_', "-"),
-        value,
         place: Some((path.into(), line_of(offset))),
+        ..Given::flag(&key.replace('_', "-"), value)
+    };
+    let whole = |offset, key: &str, value: &Spanned<DeValue>| {
+        let keys = value.get_ref().as_table().into_iter().flat_map(|table| table.keys());
+        let key_lines = keys.map(|key| (key.get_ref().to_string(), line_of(key.span().start))).collect();
+        Given { key_lines, ..at(offset, key, to_json(value)) }
     };
 
     let (table, errors) = DeTable::parse_recoverable(&text);
@@ -44,7 +48,7 @@ pub fn read_file(path: &Path) -> Result<Vec<Given>> {
         let repeats = settings::find(name).is_some_and(|setting| matches!(setting.shape, Shape::Repeated(_)));
         match value.get_ref() {
             DeValue::Array(items) if repeats => {
-                given.extend(items.iter().map(|item| at(item.span().start, name, to_json(item))))
+                given.extend(items.iter().map(|item| whole(item.span().start, name, item)))
             }
             // `[header]` and `[param]` hold one entry for each of their keys.
             DeValue::Table(entries) if repeats && name != "constraint" => {
@@ -52,7 +56,7 @@ pub fn read_file(path: &Path) -> Result<Vec<Given>> {
                 given
                     .extend(entries.iter().map(|(key, value)| at(key.span().start, name, entry(key.get_ref(), value))));
             }
-            _ => given.push(at(key.span().start, name, to_json(value))),
+            _ => given.push(whole(key.span().start, name, value)),
         }
     }
     Ok(given)

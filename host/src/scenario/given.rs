@@ -13,16 +13,20 @@ pub struct Given {
     pub value: Value,
     /// The file and line; absent for a flag.
     pub place: Option<(PathBuf, usize)>,
+    /// The line of each key, where the value is a table.
+    pub key_lines: Vec<(String, usize)>,
 }
 
 impl Given {
     pub fn flag(key: &str, value: impl Into<Value>) -> Self {
-        Self { key: key.into(), value: value.into(), place: None }
+        Self { key: key.into(), value: value.into(), place: None, key_lines: Vec::new() }
     }
 
     /// Something said inside this value.
     pub fn part(&self, key: &str, value: impl Into<Value>) -> Self {
-        Self { key: key.trim().replace('_', "-"), value: value.into(), place: self.place.clone() }
+        let own_line = self.key_lines.iter().find(|entry| entry.0 == key).map(|entry| entry.1);
+        let place = self.place.clone().map(|(file, line)| (file, own_line.unwrap_or(line)));
+        Self { place, ..Self::flag(&key.trim().replace('_', "-"), value) }
     }
 
     /// A path in a file is relative to that file, so that a scenario works from any folder.

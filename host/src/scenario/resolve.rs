@@ -117,12 +117,11 @@ impl Reader<'_> {
     fn read_at<T>(&mut self, key: &str, parse: impl FnOnce(&Given, &str) -> Result<T, String>) -> Option<T> {
         let given = self.last(key)?;
         let parsed = values::text(&given.value).and_then(|text| {
+            // A name made of digits stays text, so that no reader of the report rounds it.
             let plain =
                 serde_json::from_str(&text).ok().filter(|value: &Value| value.is_number() || value.is_boolean());
-            self.record.insert(
-                key.into(),
-                plain.filter(|plain| plain.to_string() == text).unwrap_or_else(|| text.as_str().into()),
-            );
+            self.record
+                .insert(key.into(), plain.filter(|_| !["salt", "model", "out"].contains(&key)).unwrap_or(json!(text)));
             parse(&given, &text)
         });
         parsed.map_err(|message| self.problems.add_at(&given, key, message)).ok()
@@ -167,6 +166,9 @@ impl Reader<'_> {
             .read("api", |text| values::choice(text, &Api::ALL.map(|entry| entry.1)))
             .map(|place| Api::ALL[place].0);
         let in_url = if let Some(Address::Url(url)) = address { Api::named_by(url) } else { None };
+        if chosen.zip(in_url).is_some_and(|(chosen, in_url)| chosen != in_url) {
+            self.problems.add("--target ends in the route of another API than --api names; drop one of them");
+        }
         chosen.or(in_url).unwrap_or(Api::Chat)
     }
 

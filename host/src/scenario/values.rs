@@ -83,14 +83,16 @@ pub fn choice(text: &str, choices: &[&str]) -> Result<usize, String> {
     place.ok_or_else(|| format!("`{}` is unknown; {}", shown(text), suggest(text, choices)))
 }
 
+type Pairs<'a> = Vec<(&'a str, String)>;
+
 /// Splits `NAME[:key=value,...]`. A piece with no `=` continues the list before it, as in `count=1,2`.
-pub fn named_pairs(text: &str) -> Result<(&str, Vec<(&str, String)>), String> {
+pub fn named_pairs(text: &str) -> Result<(&str, Pairs<'_>), String> {
     let colon = text
         .find(".wasm:")
         .map(|place| place + ".wasm".len())
         .or_else(|| text.find(':').filter(|_| !text.ends_with(".wasm")));
     let Some(colon) = colon else { return Ok((text, Vec::new())) };
-    let mut pairs: Vec<(&str, String)> = Vec::new();
+    let mut pairs = Pairs::new();
     for piece in text[colon + 1..].split(',') {
         match (piece.split_once('='), pairs.last_mut()) {
             (Some((key, value)), _) => pairs.push((key, value.into())),

@@ -199,6 +199,7 @@ impl Scheduler {
         if phase == Phase::Measured {
             self.measured += 1;
             if let Some(ending) = self.rules.requests.reached_by(self.measured) {
+                self.notices.extend(self.arrivals.front().map(|&at_ns| Notice::PlannedUntil { at_ns }));
                 let cooling = State::Cooling { until_ns: leaves_ns + self.rules.cooldown_ns };
                 self.run_out(leaves_ns, ending, if self.rules.cooldown_ns > 0 { cooling } else { State::Draining });
             }

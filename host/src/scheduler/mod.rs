@@ -152,6 +152,10 @@ pub enum Notice {
     WindowClosed {
         at_ns: u64,
     },
+    /// The request limit was reached, and the last request's share of the plan lasts until this time.
+    PlannedUntil {
+        at_ns: u64,
+    },
     /// The planned times of arrivals that were due but still waiting when sending stopped.
     NeverSent(Vec<u64>),
     /// So many arrivals were already overdue when the profile planned them.

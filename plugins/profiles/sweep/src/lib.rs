@@ -25,27 +25,31 @@ impl Profile for Sweep {
             if run.parameters.get::<String>("arrivals")? == "poisson" { Load::poisson } else { Load::constant };
         run.plan_stages(size as usize);
 
-        let floor = base_rate(run, "synchronous", 1)?;
-        let peak = base_rate(run, "throughput", cap)?;
-        let summary = format!(
-            "The server sustains {floor:.2} requests/s for one stream, and {peak:.2} once {cap} have filled it."
-        );
+        let (floor, _) = base_stage(run, "synchronous", 1)?;
+        let (peak, sent) = base_stage(run, "throughput", cap)?;
+        let mut summary =
+            format!("The server sustains {floor:.2} requests/s for one stream, and {peak:.2} once filled.");
+        if sent <= f64::from(cap) {
+            summary += &format!(" Only {sent} requests were sent to fill it, so its peak may be higher.");
+        }
         run.conclude(json!({ "summary": summary, "synchronous_rate": floor, "peak_rate": peak }));
 
         run.escalate(linspace(floor, peak, size - 1).skip(1).map(|rate| at_rate(rate).at_most(cap)))
     }
 }
 
-/// A scope-`all` stop is not heeded here: the throughput stage is meant to overload the server.
-fn base_rate(run: &mut Run, label: &str, streams: u32) -> Result<f64> {
+/// The rate that the streams got, and the requests sent. A scope-`all` stop is not heeded here: the
+/// throughput stage is meant to overload the server.
+fn base_stage(run: &mut Run, label: &str, streams: u32) -> Result<(f64, f64)> {
     let stage = run.stage(Load::streams(streams).label(label))?;
-    stage.request_rate().ok_or_else(|| {
+    let rate = stage.request_rate().ok_or_else(|| {
         let cause = stage.commonest_error().map_or_else(
-            || "None had time to finish: raise --max-duration, or lower --output-tokens or --max-concurrency.".into(),
+            || "None finished: raise --max-duration, or lower --output-tokens or --max-concurrency.".into(),
             |error| format!("The commonest error: {error}"),
         );
         format!("no request succeeded in the {label} stage, so there is no rate to sweep from. {cause}")
-    })
+    })?;
+    Ok((rate, stage.metric("requests", "sent", None)?.unwrap_or(0.0)))
 }
 
 loadcell_sdk::export_profile!(Sweep);
