@@ -2,13 +2,12 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::Command;
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair};
 use serde_json::json;
 
-use crate::harness::{BINARY, Invocation, loadcell};
+use crate::harness::{Invocation, loadcell, under_ulimit};
 use crate::mock::{Mock, Reply};
 
 fn against(target: &str, flags: &str) -> Invocation {
@@ -104,26 +103,20 @@ fn a_key_is_in_no_output_however_it_was_given_and_though_the_server_echoes_it() 
     assert!(!mistyped.console.contains(KEY));
 }
 
-fn with_descriptor_limit(limit: &str, words: &str) -> Invocation {
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", &format!("ulimit {limit} && exec \"$0\" \"$@\""), BINARY]);
-    Invocation::through(shell, words)
-}
-
 #[test]
 fn a_soft_descriptor_limit_is_raised_and_a_hard_one_refuses_up_front() {
     let mock = Mock::always(Reply::stream().tokens(2, 1000, 1).finish(json!(null)));
     let words = format!("run concurrent --streams 1,150 --max-requests 1,150 --no-probe --target {}", mock.url);
-    with_descriptor_limit("-n 100", &words).exits(2).says("150 streams need a socket each").says("ulimit -n");
+    under_ulimit("-n 100", &words).exits(2).says("150 streams need a socket each").says("ulimit -n");
     assert!(mock.posts().is_empty());
-    assert_eq!(with_descriptor_limit("-S -n 100", &words).exits(0).stage(1)["requests"]["succeeded"], 150);
+    assert_eq!(under_ulimit("-S -n 100", &words).exits(0).stage(1)["requests"]["succeeded"], 150);
 }
 
 #[test]
 fn running_out_of_sockets_is_the_client_s_error_and_the_report_survives() {
     let mock = Mock::always(Reply::stream().tokens(2, 3000, 1).finish(json!(null)));
     let words = format!("run constant --rate 200 --max-requests 100 --no-probe --workers 1 --target {}", mock.url);
-    let run = with_descriptor_limit("-n 100", &words).exits(0);
+    let run = under_ulimit("-n 100", &words).exits(0);
     assert_eq!(run.stage(0)["errors"][0]["kind"], "client");
     assert!(run.warnings(0).contains(&"client-saturated"));
 }

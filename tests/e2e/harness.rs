@@ -31,8 +31,15 @@ pub fn loadcell(words: &str) -> Invocation {
     Invocation::through(Command::new(BINARY), words)
 }
 
+/// The same under a resource limit. A file that outgrows its limit then acts as on a full disk.
+pub fn under_ulimit(limit: &str, words: &str) -> Invocation {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", &format!("trap '' XFSZ; ulimit {limit} && exec \"$0\" \"$@\""), BINARY]);
+    Invocation::through(shell, words)
+}
+
 impl Invocation {
-    pub fn through(mut command: Command, words: &str) -> Self {
+    fn through(mut command: Command, words: &str) -> Self {
         let folder = TempDir::new().unwrap();
         command.args(words.split_whitespace()).current_dir(&folder).env_clear().env("HOME", folder.path());
         command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).stdout(Stdio::piped()).stderr(Stdio::piped());

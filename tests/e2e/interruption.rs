@@ -4,7 +4,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
 
-use crate::harness::{Finished, Invocation, loadcell, wait_until};
+use crate::harness::{Finished, Invocation, loadcell, under_ulimit, wait_until};
 use crate::mock::{Mock, Reply};
 
 /// Signals a run in its third stage, where two requests have ended and the next one hangs.
@@ -42,6 +42,16 @@ fn a_hard_kill_leaves_the_finished_stages_and_every_ended_request() {
     let run = signalled(Signal::SIGKILL, None);
     assert_eq!((&run.report["status"], run.column("/requests/succeeded")), (&json!("interrupted"), json!([2, 2])));
     assert_eq!(run.requests().len(), 6);
+}
+
+#[test]
+fn a_full_disk_ends_the_run_and_leaves_whole_files() {
+    let words =
+        "run concurrent --streams 1,32,1 --max-requests 3,100000 --prompt-tokens 8 --output-tokens 2 --target sim";
+    let run = under_ulimit("-f 200", words).exits(1);
+    run.says("cannot write out/requests.jsonl");
+    assert_eq!(run.column("/stop_reason"), json!(["max-requests", "write-failed"]));
+    assert_eq!(run.requests().iter().filter(|request| request["stage"] == 0).count(), 3);
 }
 
 #[test]

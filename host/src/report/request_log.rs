@@ -30,10 +30,15 @@ impl RequestLog {
 
     /// Hands the lines to the system; with `durably`, waits until they are on the disk.
     pub fn flush(&mut self, durably: bool) -> Result<()> {
-        let written =
-            self.file.write_all(&self.pending).and_then(|()| if durably { self.file.sync_data() } else { Ok(()) });
+        let written = self.append_pending().and_then(|()| if durably { self.file.sync_data() } else { Ok(()) });
         self.pending.clear();
         written.with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    /// A full disk takes part of a write, which is undone so that the file stays readable.
+    fn append_pending(&mut self) -> std::io::Result<()> {
+        let length = self.file.metadata()?.len();
+        self.file.write_all(&self.pending).inspect_err(|_| drop(self.file.set_len(length)))
     }
 }
 

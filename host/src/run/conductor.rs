@@ -148,6 +148,7 @@ impl Session {
     fn rules(&mut self, plan: &StagePlan, view: &Arc<StageView>) -> Result<Rules, Failure> {
         let mut rules = if plan.unmeasured { Rules::default() } else { self.scenario.rules.clone() };
         rules.concurrency_cap = plan.concurrency_cap;
+        rules.target_has_served = self.report.stages.iter().any(|stage| stage.summary.requests.succeeded > 0);
         let mut is_limited = false;
         if !plan.unmeasured {
             for constraint in &mut self.constraints {

@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use super::{Event, Instruction, Notice, Scheduler, Workers};
 use crate::clock::{Clock, NS_PER_S};
+use crate::metrics::Outcome;
 
 pub enum Input {
     Events(Vec<Event>),
@@ -61,8 +62,10 @@ pub fn drive(
                 let now_ns = clock.now_ns();
                 for event in &events {
                     match event {
-                        Event::Ended(sample) => scheduler.release(sample.order.phase, sample.ended_ns),
-                        Event::Withdrawn(order) => scheduler.release(order.phase, now_ns),
+                        Event::Ended(sample) => {
+                            scheduler.release(sample.order.phase, sample.ended_ns, sample.outcome == Outcome::Succeeded)
+                        }
+                        Event::Withdrawn(order) => scheduler.release(order.phase, now_ns, false),
                         Event::Sent { .. } | Event::FirstOutput { .. } => continue,
                     }
                     scheduler.advance(now_ns);

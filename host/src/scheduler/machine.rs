@@ -11,6 +11,7 @@ const MIN_LEAD_NS: u64 = 20 * NS_PER_MS;
 const MAX_LEAD_NS: u64 = 40 * NS_PER_MS;
 
 const MAX_DEFAULT_DRAIN_NS: u64 = 30 * NS_PER_S;
+const MAX_PATIENCE_NS: u64 = 120 * NS_PER_S;
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -39,6 +40,9 @@ pub struct Scheduler {
     /// Set when a time limit or a plugin stops the stage, instead of it running out of requests.
     cut_short: bool,
     drain_until_ns: Option<u64>,
+    /// Cutting off every request would leave nothing measured, so a first success is given longer.
+    patient_until_ns: u64,
+    has_success: bool,
     commands: Vec<Command>,
     notices: Vec<Notice>,
 }
@@ -58,6 +62,8 @@ impl Scheduler {
             freed_ns: 0,
             cut_short: false,
             drain_until_ns: None,
+            patient_until_ns: 0,
+            has_success: false,
             commands: Vec::new(),
             notices: Vec::new(),
         }
@@ -79,7 +85,7 @@ impl Scheduler {
                 self.notices.push(Notice::WindowClosed { at_ns: now_ns });
                 self.cut(now_ns, ending);
                 if cancel {
-                    self.drain_until_ns = Some(now_ns);
+                    (self.drain_until_ns, self.patient_until_ns) = (Some(now_ns), 0);
                 } else {
                     self.commands.push(Command::Withdraw);
                 }
@@ -88,7 +94,8 @@ impl Scheduler {
     }
 
     /// An order has ended or was withdrawn.
-    pub fn release(&mut self, phase: Phase, at_ns: u64) {
+    pub fn release(&mut self, phase: Phase, at_ns: u64, succeeded: bool) {
+        self.has_success |= succeeded && phase == Phase::Measured;
         self.in_flight[phase as usize] -= 1;
         self.freed_ns = at_ns;
     }
@@ -97,6 +104,10 @@ impl Scheduler {
     pub fn advance(&mut self, now_ns: u64) {
         if let Some(ending) = self.rules.duration_ns.reached_by(now_ns).filter(|_| !self.cut_short) {
             self.cut(now_ns, ending);
+            if self.rules.drain_ns.is_none() {
+                let patience_ns = if self.rules.target_has_served { u64::MAX } else { 3 * now_ns };
+                self.patient_until_ns = now_ns + patience_ns.min(MAX_PATIENCE_NS);
+            }
         }
         while let Some(change) = self.stream_changes.first_entry().filter(|change| *change.key() <= now_ns) {
             (self.freed_ns, self.streams) = change.remove_entry();
@@ -111,7 +122,7 @@ impl Scheduler {
         if matches!(self.state, State::Cooling { until_ns } if now_ns >= until_ns || self.awaited() == 0) {
             self.state = State::Draining;
         }
-        let drained = self.awaited() == 0 || self.drain_until_ns.is_some_and(|until_ns| now_ns >= until_ns);
+        let drained = self.awaited() == 0 || self.cancel_at_ns().is_some_and(|until_ns| now_ns >= until_ns);
         if self.state == State::Draining && drained {
             self.state = State::Cancelled;
             self.commands.push(Command::Cancel);
@@ -126,7 +137,7 @@ impl Scheduler {
         let times = match self.state {
             State::Sending => [duration, change, arrival, None],
             State::Cooling { until_ns } => [duration, change, arrival, Some(until_ns)],
-            State::Draining => [duration, self.drain_until_ns, None, None],
+            State::Draining => [duration, self.cancel_at_ns(), None, None],
             State::Cancelled => [None; 4],
         };
         times.into_iter().flatten().min()
@@ -150,6 +161,11 @@ impl Scheduler {
 
     pub fn is_done(&self) -> bool {
         self.state == State::Cancelled && self.total_in_flight() == 0
+    }
+
+    fn cancel_at_ns(&self) -> Option<u64> {
+        self.drain_until_ns
+            .map(|until_ns| if self.has_success { until_ns } else { until_ns.max(self.patient_until_ns) })
     }
 
     fn total_in_flight(&self) -> u64 {

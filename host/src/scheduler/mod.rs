@@ -103,6 +103,8 @@ pub struct Rules {
     pub cooldown_ns: u64,
     /// How long requests in flight may take once sending has stopped, if the user has said.
     pub drain_ns: Option<u64>,
+    /// Whether an earlier stage had a success, so that a long silence is likelier to be a queue than a hang.
+    pub target_has_served: bool,
     pub requests: Limit,
     pub duration_ns: Limit,
     pub concurrency_cap: Option<u32>,

@@ -39,7 +39,7 @@ fn play(rules: Rules, service_ms: u64, script: Vec<(u64, Instruction)>) -> Playe
             scheduler.instruct(now, instruction);
         }
         for (order, _) in flying.extract_if(.., |flight| flight.1 + service_ms * MS <= now) {
-            scheduler.release(order.phase, now);
+            scheduler.release(order.phase, now, true);
             scheduler.advance(now);
         }
         scheduler.advance(now);
@@ -52,7 +52,7 @@ fn play(rules: Rules, service_ms: u64, script: Vec<(u64, Instruction)>) -> Playe
             for (order, left) in flying.extract_if(.., |flight| command == Command::Cancel || flight.1 > now) {
                 played.cancelled += usize::from(left <= now);
                 played.sent.retain(|sent| left <= now || sent.0.id != order.id);
-                scheduler.release(order.phase, now);
+                scheduler.release(order.phase, now, false);
             }
         }
         played.notices.extend(scheduler.take_notices());
@@ -141,16 +141,26 @@ fn cool_down_after_a_request_limit_keeps_up_the_load() {
 #[test]
 fn draining_is_bounded() {
     let hung = |rules| play(rules, 600_000, vec![streams(2, 0)]);
-    assert_eq!((hung(limited(None, Some(2000))).ended_ms, hung(limited(None, Some(2000))).cancelled), (4000, 2));
-    assert_eq!(hung(limited(None, Some(100_000))).ended_ms, 130_000);
-    assert_eq!(hung(limited(Some(1), Some(2000))).ended_ms, 4000);
+    assert_eq!((hung(limited(None, Some(2000))).ended_ms, hung(limited(None, Some(2000))).cancelled), (8000, 2));
+    assert_eq!(hung(limited(None, Some(100_000))).ended_ms, 220_000);
+    assert_eq!(hung(Rules { target_has_served: true, ..limited(None, Some(2000)) }).ended_ms, 122_000);
+    assert_eq!(hung(Rules { drain_ns: Some(50 * MS), ..limited(None, Some(2000)) }).ended_ms, 2050);
+    assert_eq!(hung(limited(Some(1), Some(2000))).ended_ms, 8000);
     assert_eq!(hung(Rules { drain_ns: Some(50 * MS), ..limited(Some(2), None) }).ended_ms, 50);
 }
 
 #[test]
-fn a_request_limit_alone_waits_for_a_long_prefill() {
-    let played = play(limited(Some(1), None), 90_000, vec![streams(1, 0)]);
-    assert_eq!((played.ended_ms, played.cancelled), (90_000, 0));
+fn draining_ends_on_time_once_anything_has_succeeded() {
+    let played = play(limited(None, Some(100_000)), 70_000, vec![streams(1, 0)]);
+    assert_eq!((played.ended_ms, played.cancelled), (130_000, 1));
+}
+
+#[test]
+fn a_long_prefill_passes_under_a_request_limit_and_under_the_default_duration() {
+    for rules in [limited(Some(1), None), limited(None, Some(30_000))] {
+        let played = play(rules, 90_000, vec![streams(1, 0)]);
+        assert_eq!((played.ended_ms, played.cancelled), (90_000, 0));
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Finds the lowest and highest useful rates, then measures evenly between them.
 
-use loadcell_sdk::{Description, Load, Parameter, Profile, Result, Run, json, linspace};
+use loadcell_sdk::{Description, Load, Parameter, Profile, Result, Run, View, json, linspace};
 
 struct Sweep;
 
@@ -26,11 +26,14 @@ impl Profile for Sweep {
         run.plan_stages(size as usize);
 
         let (floor, _) = base_stage(run, "synchronous", 1)?;
-        let (peak, sent) = base_stage(run, "throughput", cap)?;
+        let (peak, stage) = base_stage(run, "throughput", cap)?;
         let mut summary =
             format!("The server sustains {floor:.2} requests/s for one stream, and {peak:.2} once filled.");
-        if sent <= f64::from(cap) {
-            summary += &format!(" Only {sent} requests were sent to fill it, so its peak may be higher.");
+        let count = |outcome| stage.metric("requests", outcome, None).map(|count| count.unwrap_or(0.0));
+        if peak < floor {
+            summary += " More streams made it slower: lower --max-concurrency to find its peak.";
+        } else if count("sent")? < f64::from(cap) || count("succeeded")? < 20.0 {
+            summary += &format!(" That rests on only {} requests, so its peak may be higher.", count("succeeded")?);
         }
         run.conclude(json!({ "summary": summary, "synchronous_rate": floor, "peak_rate": peak }));
 
@@ -38,9 +41,9 @@ impl Profile for Sweep {
     }
 }
 
-/// The rate that the streams got, and the requests sent. A scope-`all` stop is not heeded here: the
+/// The rate that the streams got, and their stage. A scope-`all` stop is not heeded here: the
 /// throughput stage is meant to overload the server.
-fn base_stage(run: &mut Run, label: &str, streams: u32) -> Result<(f64, f64)> {
+fn base_stage(run: &mut Run, label: &str, streams: u32) -> Result<(f64, View)> {
     let stage = run.stage(Load::streams(streams).label(label))?;
     let rate = stage.request_rate().ok_or_else(|| {
         let cause = stage.commonest_error().map_or_else(
@@ -49,7 +52,7 @@ fn base_stage(run: &mut Run, label: &str, streams: u32) -> Result<(f64, f64)> {
         );
         format!("no request succeeded in the {label} stage, so there is no rate to sweep from. {cause}")
     })?;
-    Ok((rate, stage.metric("requests", "sent", None)?.unwrap_or(0.0)))
+    Ok((rate, stage))
 }
 
 loadcell_sdk::export_profile!(Sweep);
