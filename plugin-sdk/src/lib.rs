@@ -52,3 +52,8 @@ pub use serde_json::{Value, json};
 
 /// A plugin's errors are sentences for the user: the cause, and what to try.
 pub type Result<T = ()> = std::result::Result<T, String>;
+
+/// The manual's example must compile.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/plugins.md")]
+struct Manual;

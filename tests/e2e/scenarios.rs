@@ -107,6 +107,7 @@ fn bad_flags_exit_2_and_say_what_to_do() {
         ("run --target ftp://h", "only http and https"),
         ("run --target sim --header Authorization: key", "with the quotes"),
         ("run --target http://127.0.0.1:1/v1/completions --api chat", "another API"),
+        (&format!("run --target sim {}", "--constraint max-errors:count=1 ".repeat(33)), "up to 32 constraints"),
         ("run missing.toml", "cannot read missing.toml"),
         ("sim --slots many", "not a whole number"),
     ] {

@@ -25,6 +25,7 @@ use crate::workload::{Salt, TokenCounts, Workload};
 
 /// Events that nothing waits for are sent on together, this often.
 const FLUSH_EVERY: Duration = Duration::from_millis(20);
+const LAUNCHES_PER_TURN: usize = 8;
 const NAP: Duration = Duration::from_micros(250);
 const NAP_FROM_STREAMS: usize = 256;
 const LONG_STALL: Duration = Duration::from_millis(50);
@@ -153,7 +154,7 @@ struct Worker {
 impl Worker {
     async fn serve(self: Rc<Self>, mut inbox: UnboundedReceiver<Command>) -> ClientLoad {
         let mut load = ClientLoad { workers: 1, ..ClientLoad::default() };
-        let began = Instant::now();
+        let (began, mut launched) = (Instant::now(), 0usize);
         let mut ticks = tokio::time::interval(FLUSH_EVERY);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
@@ -166,7 +167,14 @@ impl Worker {
                     self.flush();
                 }
                 command = inbox.recv() => match command {
-                    Some(Command::Send(order)) => self.launch(order),
+                    Some(Command::Send(order)) => {
+                        self.launch(order);
+                        // A burst of thousands must not keep the first replies waiting behind it.
+                        launched += 1;
+                        if launched.is_multiple_of(LAUNCHES_PER_TURN) {
+                            tokio::task::yield_now().await;
+                        }
+                    }
                     Some(Command::Withdraw) => self.give_up(|trip| trip.sent_ns.is_none()),
                     Some(Command::Cancel) => self.give_up(|_| true),
                     None => break,

@@ -7,6 +7,7 @@ use crate::plugin::{Configured, Kind, Plugin, Runtime, is_path};
 use crate::text::did_you_mean;
 
 const DEFAULT_PROFILE: &str = "sweep";
+const MAX_CONSTRAINTS: usize = 32;
 
 /// Flags that are short for `--constraint FLAG:KEY=VALUE`, with that key.
 const SHORTHANDS: [(&str, &str); 3] =
@@ -68,6 +69,10 @@ pub(super) fn constraints(runtime: &Runtime, given: &[Given], problems: &mut Pro
                 Err(message) => problems.add_at(given, "constraint", message),
             }
         }
+    }
+    if let Some((given, ..)) = named.get(MAX_CONSTRAINTS) {
+        problems.add_at(given, &given.key, format!("a run may have up to {MAX_CONSTRAINTS} constraints"));
+        return Vec::new();
     }
     let overridden: Vec<_> =
         named.iter().filter(|entry| entry.0.place.is_none()).map(|entry| entry.1.clone()).collect();

@@ -8,6 +8,9 @@ use serde_json::Value;
 use crate::clock::MAX_TIME_S;
 use crate::text::{printable, suggest};
 
+/// As many as a run may have stages.
+const MAX_LIST_ENTRIES: usize = 1_000;
+
 pub fn text(value: &Value) -> Result<String, String> {
     match value {
         Value::String(text) if text.trim().is_empty() => Err("the value is empty".into()),
@@ -19,6 +22,15 @@ pub fn text(value: &Value) -> Result<String, String> {
 
 /// The items of an array, or of text with commas.
 pub fn list(value: &Value) -> Result<Vec<String>, String> {
+    let items = items(value)?;
+    if items.len() <= MAX_LIST_ENTRIES {
+        Ok(items)
+    } else {
+        Err(format!("a list may have up to {MAX_LIST_ENTRIES} entries"))
+    }
+}
+
+fn items(value: &Value) -> Result<Vec<String>, String> {
     match value {
         Value::Array(items) if items.is_empty() => Err("the list is empty".into()),
         Value::Array(items) => items.iter().map(text).collect(),
@@ -118,6 +130,11 @@ mod tests {
     fn a_thousands_separator_is_not_taken_for_a_list() {
         assert_eq!(list(&"1, 8,0.5".into()), Ok(vec!["1".into(), "8".into(), "0.5".into()]));
         assert!(list(&"1,050".into()).unwrap_err().contains("without one"));
+    }
+
+    #[test]
+    fn a_list_longer_than_any_run_is_refused() {
+        assert_eq!([1000, 1001].map(|length| list(&vec![1; length].into()).is_ok()), [true, false]);
     }
 
     #[test]
