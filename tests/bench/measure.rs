@@ -69,7 +69,7 @@ impl Drop for Guard {
 
 fn on_core(core: u32, program: &Path) -> Command {
     let mut command = Command::new("taskset");
-    command.args(["-c", &core.to_string()]).arg(program).env("HF_HUB_OFFLINE", "1");
+    command.args(["-c", &core.to_string()]).arg(program);
     command
 }
 
