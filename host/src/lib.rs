@@ -3,7 +3,7 @@
 //! ```text
 //! cli -> scenario -> run -> plugin -> scheduler -> backend -> metrics -> report
 //!                                                     ^
-//!                                                  workload
+//!                                          data -> workload
 //! ```
 //!
 //! `docs/architecture.md` shows the threads, and why they are apart.
@@ -11,6 +11,7 @@
 mod backend;
 mod cli;
 mod clock;
+mod data;
 mod files;
 mod metrics;
 mod plugin;

@@ -81,6 +81,11 @@ impl Parameter {
         Self::new(name, "text", help)
     }
 
+    /// A metric and its statistic, which users write as `ttft.p95`, and the plugin reads as a [`Figure`](crate::Figure).
+    pub fn metric(name: &str, help: &str) -> Self {
+        Self::new(name, "metric", help)
+    }
+
     /// One of a few words. The first is the default.
     pub fn choice(name: &str, choices: &[&str], help: &str) -> Self {
         Self::text(name, help).with("choices", choices).default(choices.first().copied())

@@ -36,18 +36,21 @@ mod description;
 mod load;
 mod parameters;
 mod profile;
+mod rows;
+pub mod statistics;
 mod view;
 
 pub use arrivals::{constant_arrivals, gamma_arrivals, linspace};
 pub use bindings::constraint::loadcell::plugin::restrain::{Control, Scope};
 pub use bindings::profile::loadcell::plugin::context::log;
-pub use bindings::profile::loadcell::plugin::drive::Stage;
+pub use bindings::profile::loadcell::plugin::drive::{RowArrival, Stage};
 pub use bindings::profile::loadcell::plugin::observe::{Events, View};
 pub use constraint::Constraint;
 pub use description::{Description, Parameter};
 pub use load::Load;
-pub use parameters::{FromParameter, Parameters};
+pub use parameters::{Figure, FromParameter, Parameters};
 pub use profile::{Profile, Run};
+pub use rows::{Row, Rows};
 pub use serde_json::{Value, json};
 
 /// A plugin's errors are sentences for the user: the cause, and what to try.

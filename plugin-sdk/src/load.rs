@@ -1,6 +1,6 @@
 //! The usual load shapes, built from the host's primitives.
 
-use crate::{Result, Stage, constant_arrivals, gamma_arrivals};
+use crate::{Result, RowArrival, Stage, constant_arrivals, gamma_arrivals};
 
 /// Large enough that calls are rare at any rate, and a quarter of what the host takes at once.
 const BATCH: usize = 4096;
@@ -17,6 +17,7 @@ pub struct Load {
     label: String,
     cap: Option<u32>,
     ramp_up_s: f64,
+    warm_up: (u64, f64),
 }
 
 impl Load {
@@ -50,6 +51,11 @@ impl Load {
         Self { ramp_up_s, ..self }
     }
 
+    /// Measures nothing until so many requests have left and this time has passed.
+    pub fn warm_up(self, requests: u64, duration_s: f64) -> Self {
+        Self { warm_up: (requests, duration_s), ..self }
+    }
+
     /// Names the stage in reports.
     pub fn label(self, label: &str) -> Self {
         Self { label: label.into(), ..self }
@@ -58,6 +64,7 @@ impl Load {
     /// Starts a stage with this load, and returns once all of it is planned or sending has stopped.
     pub(crate) fn send(self, seed: u64) -> Result<Stage> {
         let stage = Stage::new(&self.label);
+        stage.set_warmup(self.warm_up.0, self.warm_up.1);
         if let Some(cap) = self.cap {
             stage.set_concurrency_cap(cap);
         }
@@ -82,21 +89,32 @@ impl Load {
     }
 
     fn new(shape: Shape, label: String) -> Self {
-        Self { shape, label, cap: None, ramp_up_s: 0.0 }
+        Self { shape, label, cap: None, ramp_up_s: 0.0, warm_up: (0, 0.0) }
     }
 }
 
 impl Stage {
     /// Starts the stage and feeds it these arrival times, until they run out or sending stops.
-    pub fn start_with(&self, mut times_s: impl Iterator<Item = f64>) -> Result {
+    pub fn start_with(&self, times_s: impl Iterator<Item = f64>) -> Result {
+        self.feed(times_s.map(Ok), Self::schedule)
+    }
+
+    /// The same for arrivals that name rows of the data.
+    pub fn start_with_rows(&self, arrivals: impl Iterator<Item = Result<RowArrival>>) -> Result {
+        self.feed(arrivals, Self::schedule_rows)
+    }
+
+    fn feed<T>(&self, mut arrivals: impl Iterator<Item = Result<T>>, schedule: fn(&Self, &[T]) -> bool) -> Result {
         let mut schedule_batch = || {
-            let batch: Vec<f64> = times_s.by_ref().take(BATCH).collect();
-            !batch.is_empty() && self.schedule(&batch)
+            let batch = arrivals.by_ref().take(BATCH).collect::<Result<Vec<T>>>();
+            batch.map(|batch| !batch.is_empty() && schedule(self, &batch))
         };
         // The first batch goes in before the clock starts, so that no arrival is born late.
-        schedule_batch();
+        let mut has_more = schedule_batch()?;
         self.start()?;
-        while schedule_batch() {}
+        while has_more {
+            has_more = schedule_batch()?;
+        }
         Ok(())
     }
 }

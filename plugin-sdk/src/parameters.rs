@@ -26,6 +26,14 @@ impl Parameters {
     }
 }
 
+/// The value of a [`metric`](crate::Parameter::metric) parameter: the two names that [`View::metric`](crate::View::metric) takes.
+pub struct Figure {
+    /// Such as `ttft_ms`.
+    pub name: String,
+    /// Such as `p95`.
+    pub statistic: String,
+}
+
 /// A type that a parameter can be read as.
 pub trait FromParameter: Sized {
     /// `None` when the value does not fit the type.
@@ -49,6 +57,7 @@ readable! {
     u64: Value::as_u64,
     u32: |value: &Value| value.as_u64()?.try_into().ok(),
     String: |value: &Value| value.as_str().map(String::from),
+    Figure: |value: &Value| Some(Figure { name: value["name"].as_str()?.into(), statistic: value["statistic"].as_str()?.into() }),
     Scope: |value: &Value| Some(if value.as_str()? == "all" { Scope::All } else { Scope::Current }),
 }
 

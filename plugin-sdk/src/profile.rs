@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::bindings::profile::loadcell::plugin::{context, drive};
-use crate::{Description, Load, Parameters, Result, View};
+use crate::{Description, Load, Parameters, Result, Stage, View};
 
 /// A profile. Export it with [`export_profile!`](crate::export_profile).
 pub trait Profile {
@@ -14,7 +14,7 @@ pub trait Profile {
     fn run(run: &mut Run) -> Result;
 }
 
-/// The run that a profile drives. For a shape that [`Load`] lacks, use a [`Stage`](crate::Stage).
+/// The run that a profile drives. For a shape that [`Load`] lacks, use a [`Stage`].
 pub struct Run {
     /// The values of the profile's parameters.
     pub parameters: Parameters,
@@ -31,9 +31,20 @@ impl Run {
 
     /// Runs one stage to its end.
     pub fn stage(&mut self, load: Load) -> Result<View> {
-        let stage = load.send(self.seed)?;
+        let stage = self.start(load)?;
         stage.finish();
         Ok(stage.view())
+    }
+
+    /// Starts a stage, to be watched or steered and then finished. For streams it returns at once;
+    /// for a rate, only when sending has stopped.
+    pub fn start(&mut self, load: Load) -> Result<Stage> {
+        load.send(self.seed)
+    }
+
+    /// The user's `--slo` objectives: each metric's name, and its limit in milliseconds.
+    pub fn objectives(&self) -> Vec<(String, f64)> {
+        context::objectives()
     }
 
     /// Runs a stage for each load, until a constraint with scope `all` ends one.

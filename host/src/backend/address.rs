@@ -13,6 +13,11 @@ pub enum Api {
 }
 
 impl Api {
+    /// Whether a request holds messages, and not one prompt.
+    pub fn is_chat(self) -> bool {
+        self != Self::Completions
+    }
+
     /// Longer routes come first, since one ends in another.
     pub const ALL: [(Self, &str); 3] =
         [(Self::Chat, "chat"), (Self::Completions, "completions"), (Self::Ollama, "ollama")];

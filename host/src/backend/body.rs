@@ -1,11 +1,10 @@
 //! Request bodies. All but the lengths and the prompt is written once for each stage.
 
-use std::io::Write;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::Api;
+use crate::workload::Transcript;
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -90,18 +89,16 @@ impl Template {
         before_cap.truncate(before_cap.len() - "0}".len() - closing.len());
         let (opening, after_prompt) = match api {
             Api::Completions => (r#""prompt":""#, r#""}"#),
-            Api::Chat | Api::Ollama => (r#""messages":[{"role":"user","content":""#, r#""}]}"#),
+            Api::Chat | Api::Ollama => (r#""messages":["#, "]}"),
         };
         Self { before_cap, before_prompt: format!("{closing},{opening}"), after_prompt }
     }
 
-    /// `write_prompt` must append text that needs no escaping.
-    pub fn render(&self, output_cap: u32, prompt_words: usize, write_prompt: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
-        let mut body = Vec::with_capacity(self.before_cap.len() + 64 + prompt_words * 7);
-        let _ = write!(body, "{}{output_cap}{}", self.before_cap, self.before_prompt);
-        write_prompt(&mut body);
-        body.extend_from_slice(self.after_prompt.as_bytes());
-        body
+    /// The body in pieces, so that a long prompt is copied only once more.
+    pub fn render<'a>(&'a self, output_cap: &'a str, prompt: &'a Transcript) -> [&'a [u8]; 5] {
+        let [before_cap, cap, before_prompt, after] =
+            [&self.before_cap, output_cap, &self.before_prompt, self.after_prompt].map(str::as_bytes);
+        [before_cap, cap, before_prompt, &prompt.json, after]
     }
 }
 
@@ -127,7 +124,9 @@ mod tests {
         let sampling = Sampling { temperature: Some(0.5), ..Sampling::default() };
         let options = BodyOptions { streamed: true, sampling, extra: serde_json::from_value(extra).unwrap() };
         let template = Template::new(api, "a\"b", &options, &Dialect::usual(api));
-        serde_json::from_slice(&template.render(7, 1, |out| out.extend(b"hi"))).unwrap()
+        let mut prompt = Transcript::default();
+        prompt.add(api.is_chat(), crate::data::Role::User, b"hi");
+        serde_json::from_slice(&template.render("7", &prompt).concat()).unwrap()
     }
 
     #[test]

@@ -16,7 +16,7 @@ use super::timer::FineTimer;
 use crate::clock::Clock;
 use crate::metrics::{Outcome, Sample};
 use crate::scheduler::{Event, Order};
-use crate::workload::TokenCounts;
+use crate::workload::Asked;
 
 /// How long the rest of a body may take once the request's outcome is known.
 const TAIL_TIME: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ const TAIL_TIME: Duration = Duration::from_secs(1);
 /// the future loses nothing.
 pub struct Trip {
     pub order: Order,
-    asked: TokenCounts,
+    asked: Asked,
     keep_text: bool,
     connecting_ns: u64,
     pub sent_ns: Option<u64>,
@@ -43,7 +43,7 @@ enum Received {
 }
 
 impl Trip {
-    pub fn new(order: Order, asked: TokenCounts, keep_text: bool) -> Self {
+    pub fn new(order: Order, asked: Asked, keep_text: bool) -> Self {
         Self {
             order,
             asked,

@@ -86,8 +86,9 @@ impl Target {
         self.connector.proxy()
     }
 
-    fn request(&self, body: &[u8]) -> Vec<u8> {
-        [&self.generate_head, format!("content-length: {}\r\n\r\n", body.len()).as_bytes(), body].concat()
+    fn request(&self, body: &[&[u8]]) -> Vec<u8> {
+        let length = format!("content-length: {}\r\n\r\n", body.iter().map(|piece| piece.len()).sum::<usize>());
+        [&[&self.generate_head, length.as_bytes()], body].concat().concat()
     }
 
     /// Makes a fault fit to show and store: servers echo keys, and can send anything at all.

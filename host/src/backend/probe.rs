@@ -12,7 +12,7 @@ use super::{Api, BodyOptions, Dialect, Job, Target, Template};
 use crate::clock::Clock;
 use crate::metrics::{Outcome, Sample};
 use crate::scheduler::{Order, Phase};
-use crate::workload::{Salt, TokenCounts, Workload};
+use crate::workload::{Salt, Script, Turn, Workload};
 
 const MAX_REQUESTS: u64 = 3;
 const OUTPUT_CAP: u32 = 8;
@@ -62,27 +62,23 @@ pub async fn probe(
     has_tokenizer: bool,
 ) -> Result<Findings, Fault> {
     let mut inquiry = Inquiry::new(target.api, model, has_tokenizer);
-    while let Some(asked) = inquiry.next_request() {
+    while let Some(prompt_words) = inquiry.next_request() {
         let template = Template::new(target.api, model, options, &inquiry.findings.dialect);
-        let job = Job {
-            target: target.clone(),
-            template,
-            workload: workload.clone(),
-            salt,
-            tokens_per_word: 1.0,
-            keep_text: false,
-        };
-        inquiry.learn(send_alone(&job, inquiry.findings.requests, asked).await?)?;
+        let script = Script::new(workload.with_exact(prompt_words, OUTPUT_CAP), salt, 1.0, target.api.is_chat());
+        let job = Job { target: target.clone(), template, script, keep_text: false };
+        inquiry.learn(send_alone(&job, inquiry.findings.requests).await?)?;
     }
     Ok(inquiry.findings)
 }
 
 /// Sends one unmeasured request on a connection of its own.
-pub async fn send_alone(job: &Job, id: u64, asked: TokenCounts) -> Result<Sample, Fault> {
+pub async fn send_alone(job: &Job, id: u64) -> Result<Sample, Fault> {
     let client = Client::new(job.target.clone(), Clock::starting_in(Duration::ZERO));
     let client = client.map_err(|error| Fault::new(FaultKind::Client, error.to_string()))?;
-    let order = Order { id, phase: Phase::Warmup, planned_ns: 0, released_ns: 0, holds_slot: false };
-    Ok(client.exchange(&RefCell::new(Trip::new(order, asked, false)), job.request(id, asked), drop).await.0)
+    let order =
+        Order { id, turn: Turn::opening(id), phase: Phase::Warmup, planned_ns: 0, released_ns: 0, holds_slot: false };
+    let request = job.script.request(order.turn)?;
+    Ok(client.exchange(&RefCell::new(Trip::new(order, request.asked, false)), job.bytes_of(&request), drop).await.0)
 }
 
 /// The probe's reasoning, apart from its requests.
@@ -112,9 +108,10 @@ impl Inquiry {
         }
     }
 
-    fn next_request(&self) -> Option<TokenCounts> {
+    /// The words of the next request's prompt, if one is needed.
+    fn next_request(&self) -> Option<u32> {
         let prompt = PROMPT_WORDS[usize::from(self.first_count.is_some())];
-        (!self.settled && self.findings.requests < MAX_REQUESTS).then_some(TokenCounts { prompt, output: OUTPUT_CAP })
+        (!self.settled && self.findings.requests < MAX_REQUESTS).then_some(prompt)
     }
 
     fn learn(&mut self, sample: Sample) -> Result<(), Fault> {

@@ -19,9 +19,9 @@ use tokio::task::{AbortHandle, spawn_local};
 use super::exchange::{Client, Trip};
 use super::{Target, Template};
 use crate::clock::Clock;
-use crate::metrics::{ClientLoad, Outcome};
+use crate::metrics::{ClientLoad, Outcome, Sample};
 use crate::scheduler::{Command, Event, Input, Order, Workers};
-use crate::workload::{Salt, TokenCounts, Workload};
+use crate::workload::{Request, Script};
 
 /// Events that nothing waits for are sent on together, this often.
 const FLUSH_EVERY: Duration = Duration::from_millis(20);
@@ -36,18 +36,14 @@ const PAUSE_AFTER_NO_CONNECTION: Duration = Duration::from_millis(50);
 pub struct Job {
     pub target: Arc<Target>,
     pub template: Template,
-    pub workload: Workload,
-    pub salt: Salt,
-    pub tokens_per_word: f64,
+    pub script: Script,
     /// Whether replies must be kept until a tokenizer has counted them.
     pub keep_text: bool,
 }
 
 impl Job {
-    pub(super) fn request(&self, id: u64, asked: TokenCounts) -> Vec<u8> {
-        let words = (f64::from(asked.prompt) / self.tokens_per_word).round().max(1.0) as usize;
-        let write_prompt = |out: &mut _| self.workload.write_prompt(out, self.salt, id, words);
-        self.target.request(&self.template.render(asked.output, words, write_prompt))
+    pub(super) fn bytes_of(&self, request: &Request) -> Vec<u8> {
+        self.target.request(&self.template.render(&request.asked.output.to_string(), &request.transcript))
     }
 }
 
@@ -187,23 +183,39 @@ impl Worker {
 
     fn launch(self: &Rc<Self>, order: Order) {
         self.shared.keeps_deadlines.fetch_or(order.planned_ns > self.clock.now_ns(), Relaxed);
-        let asked = self.job.workload.token_counts(order.id);
-        let trip = Rc::new(RefCell::new(Trip::new(order, asked, self.job.keep_text)));
-        let task = spawn_local(self.clone().fly(trip.clone(), order, asked)).abort_handle();
+        let request = match self.job.script.request(order.turn) {
+            Ok(request) => request,
+            Err(fault) => {
+                return self.settle(Event::Ended(Box::new(Sample::unsent(
+                    order,
+                    Outcome::Failed(fault),
+                    self.clock.now_ns(),
+                ))));
+            }
+        };
+        let (bytes, asked) = (self.job.bytes_of(&request), request.asked);
+        let continued = asked.next_after_ns.map(|_| Box::new(request));
+        let trip = Rc::new(RefCell::new(Trip::new(order, asked, self.job.keep_text || continued.is_some())));
+        let task = spawn_local(self.clone().fly(trip.clone(), bytes, continued)).abort_handle();
         self.flights.borrow_mut().insert(order.id, Flight { trip, task });
     }
 
-    async fn fly(self: Rc<Self>, trip: Rc<RefCell<Trip>>, order: Order, asked: TokenCounts) {
+    /// `continued` is the request, if its session has another turn.
+    async fn fly(self: Rc<Self>, trip: Rc<RefCell<Trip>>, bytes: Vec<u8>, continued: Option<Box<Request>>) {
         let tell = |event| self.outbox.borrow_mut().push(event);
-        let (sample, connection) = self.client.exchange(&trip, self.job.request(order.id, asked), tell).await;
-        let sample = Box::new(sample);
+        let (sample, connection) = self.client.exchange(&trip, bytes, tell).await;
+        let (order, sample) = (sample.order, Box::new(sample));
+        let is_awaited = order.holds_slot || continued.is_some();
+        if let Some(request) = continued {
+            self.job.script.remember(*request, &sample);
+        }
         self.flights.borrow_mut().remove(&order.id);
         let unconnected = [FaultKind::Connect, FaultKind::Client];
         if order.holds_slot && matches!(&sample.outcome, Outcome::Failed(fault) if unconnected.contains(&fault.kind)) {
             tokio::time::sleep(PAUSE_AFTER_NO_CONNECTION).await;
         }
         self.settle(Event::Ended(sample));
-        if order.holds_slot || self.flights.borrow().is_empty() {
+        if is_awaited || self.flights.borrow().is_empty() {
             self.flush();
         }
         if let Some(connection) = connection {

@@ -35,6 +35,7 @@ pub fn for_parameter(parameter: &Parameter) -> Arg {
         ParameterType::Integer | ParameterType::Streams => Some("N".into()),
         ParameterType::Number => Some("NUMBER".into()),
         ParameterType::Duration => Some("TIME".into()),
+        ParameterType::Metric => Some("METRIC.STATISTIC".into()),
         ParameterType::Text if parameter.choices.is_empty() => Some("TEXT".into()),
         ParameterType::Text => Some(parameter.choices.join("|")),
     };

@@ -83,6 +83,10 @@ impl Distribution {
         (self.count > 0).then_some(self.mean)
     }
 
+    pub fn max(&self) -> Option<f64> {
+        (self.count > 0).then_some(self.max)
+    }
+
     pub fn std(&self) -> Option<f64> {
         (self.count > 1).then(|| (self.squares / (self.count - 1) as f64).sqrt())
     }
@@ -95,14 +99,8 @@ impl Distribution {
     pub fn statistics(&self) -> Option<Statistics> {
         let (mean, ranked, margin) = (self.mean()?, self.ranked(), self.margin());
         let shares = [0.5f64, 0.9, 0.95, 0.99];
-        let [p50, p90, p95, p99] = shares.map(|share| {
-            // The count below a quantile is binomial, which bounds the quantile's rank.
-            let reach = margin? * (share * (1.0 - share)).sqrt();
-            let [low, high] = [share - reach, share + reach].map(|share| share * self.count as f64 - 0.5);
-            (low >= 0.0 && high <= (self.count - 1) as f64).then(|| [ranked.at(low.floor()), ranked.at(high.ceil())])
-        });
-        let reach = margin.zip(self.std()).map(|(margin, std)| margin * std);
-        let ci95 = Intervals { mean: reach.map(|reach| [(mean - reach).max(0.0), mean + reach]), p50, p90, p95, p99 };
+        let [p50, p90, p95, p99] = shares.map(|share| ranked.interval(share, margin?));
+        let ci95 = Intervals { mean: self.mean_interval(), p50, p90, p95, p99 };
         let [p50, p90, p95, p99] = shares.map(|share| ranked.quantile(share));
         Some(Statistics {
             count: self.count,
@@ -116,6 +114,15 @@ impl Distribution {
             max: self.max,
             ci95,
         })
+    }
+
+    pub fn mean_interval(&self) -> Option<[f64; 2]> {
+        let reach = self.margin()? * self.std()?;
+        Some([(self.mean - reach).max(0.0), self.mean + reach])
+    }
+
+    pub fn quantile_interval(&self, share: f64) -> Option<[f64; 2]> {
+        self.ranked().interval(share, self.margin()?)
     }
 
     /// Half a 95% interval's width, in standard deviations.
@@ -149,6 +156,13 @@ impl Ranked<'_> {
         let rank = share * (self.of.count - 1) as f64;
         let below = self.at(rank.floor());
         below + (self.at(rank.ceil()) - below) * rank.fract()
+    }
+
+    /// The count below a quantile is binomial, which bounds the quantile's rank.
+    fn interval(&self, share: f64, margin: f64) -> Option<[f64; 2]> {
+        let (reach, count) = (margin * (share * (1.0 - share)).sqrt(), self.of.count as f64);
+        let [low, high] = [share - reach, share + reach].map(|share| share * count - 0.5);
+        (low >= 0.0 && high <= count - 1.0).then(|| [self.at(low.floor()), self.at(high.ceil())])
     }
 
     fn at(&self, rank: f64) -> f64 {

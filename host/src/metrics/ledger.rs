@@ -5,10 +5,13 @@ use std::ops::Range;
 
 use loadcell_wire::{Fault, FaultKind};
 
+use super::attainment::Tally;
 use super::distribution::Distribution;
+use super::objectives::{Objectives, Verdict};
 use super::recent::{Kind, Moment, Recent};
 use super::summary::Requests;
 use super::timeline::Timeline;
+use super::turns::Turns;
 use super::verdict::Evidence;
 use super::{Figures, Metric, Outcome, Sample, TokenSource};
 use crate::clock::{to_ms, to_s};
@@ -27,6 +30,9 @@ pub struct Expectations {
     pub tokenized_prompts: bool,
     /// The tokens that the chat template adds, where the probe found the server's counts to match ours.
     pub template_tokens: Option<u64>,
+    /// Whether cache hits are meant, beyond those that each request states.
+    pub shares_blocks: bool,
+    pub objectives: Objectives,
 }
 
 #[derive(Default)]
@@ -38,6 +44,10 @@ pub struct Ledger {
     pub(super) timeline: Timeline,
     /// Successful requests, each counted by the share of its output that fell in the window.
     pub(super) served: f64,
+    /// Those of them that met the objectives.
+    pub(super) served_well: f64,
+    pub(super) tally: Tally,
+    pub(super) turns: Turns,
     pub(super) first_and_last_sent_ns: Option<(u64, u64)>,
     pub(super) sources: Option<(TokenSource, Option<TokenSource>)>,
     pub(super) errors: BTreeMap<Fault, u64>,
@@ -69,6 +79,7 @@ impl Ledger {
                 self.halt_if(ending.halts_escalation);
                 self.stop_reason.get_or_insert(ending.reason);
             }
+            Notice::WindowOpened { at_ns } => self.expected.window_ns.start = at_ns,
             Notice::WindowClosed { at_ns } => self.close_window(at_ns),
             Notice::NeverSent(planned_ns) => planned_ns.into_iter().for_each(|planned_ns| self.never_sent(planned_ns)),
             Notice::PlannedUntil { at_ns } => self.planned_until_ns = at_ns,
@@ -81,20 +92,29 @@ impl Ledger {
         self.halts_escalation |= halts_escalation;
     }
 
-    pub fn event(&mut self, event: &Event) {
+    /// Says whether the request met the objectives, if it has ended and that is known.
+    pub fn event(&mut self, event: &Event) -> Option<bool> {
         match *event {
             Event::Sent { order, at_ns } => {
                 self.in_flight += 1;
                 self.requests.sent += u64::from(order.phase == Phase::Measured);
-                self.remember(Kind::Sent, order, at_ns, Figures::so_far(&order, at_ns, None));
+                self.remember(Kind::Sent, order, at_ns, Figures::so_far(&order, at_ns, None), None);
+                if order.phase != Phase::Measured {
+                    self.count_verdict(order, Verdict::Unmeasurable);
+                }
             }
             Event::FirstOutput { order, sent_ns, at_ns } => {
-                self.remember(Kind::FirstOutput, order, at_ns, Figures::so_far(&order, sent_ns, Some(at_ns)));
+                self.remember(Kind::FirstOutput, order, at_ns, Figures::so_far(&order, sent_ns, Some(at_ns)), None);
             }
-            Event::Ended(ref sample) => self.ended(sample),
-            Event::Withdrawn(order) if order.phase == Phase::Measured => self.never_sent(order.planned_ns),
-            Event::Withdrawn(_) => {}
+            Event::Ended(ref sample) => return self.ended(sample),
+            Event::Withdrawn(order) => {
+                self.count_verdict(order, Verdict::Unmeasurable);
+                if order.phase == Phase::Measured {
+                    self.never_sent(order.planned_ns);
+                }
+            }
         }
+        None
     }
 
     /// No more events will come.
@@ -107,9 +127,28 @@ impl Ledger {
         self.expected.window_ns.end = self.expected.window_ns.end.min(at_ns);
     }
 
-    fn remember(&mut self, kind: Kind, order: Order, at_ns: u64, figures: Figures) {
+    fn remember(&mut self, kind: Kind, order: Order, at_ns: u64, figures: Figures, met: Option<bool>) {
         self.last_event_ns = self.last_event_ns.max(at_ns);
-        self.recent.push(Moment { kind, order, at_ns, figures });
+        self.recent.push(Moment { kind, order, at_ns, figures, met, in_flight: self.in_flight as u32 });
+    }
+
+    fn count_verdict(&mut self, order: Order, verdict: Verdict) {
+        if !self.expected.objectives.is_empty() {
+            self.tally.add(order.id, if order.phase == Phase::Measured { verdict } else { Verdict::Unmeasurable });
+        }
+    }
+
+    fn judge(&mut self, sample: &Sample, figures: &Figures) -> Option<bool> {
+        let objectives = Some(self.expected.objectives).filter(|objectives| !objectives.is_empty())?;
+        let mut verdict = objectives.judge(sample, figures, self.open_loop);
+        // One request that hangs must not take all that were sent after it out of the count.
+        let age_ms = to_ms(sample.ended_ns.saturating_sub(sample.order.released_ns));
+        let slowest_ms = || self.distribution(Metric::E2e).max();
+        if verdict == Verdict::Undecided && slowest_ms().is_some_and(|slowest_ms| age_ms > 2.0 * slowest_ms) {
+            verdict = Verdict::FAILED;
+        }
+        self.count_verdict(sample.order, verdict);
+        verdict.is_met()
     }
 
     /// A time as the timeline counts it, unless it lies after the window.
@@ -124,8 +163,9 @@ impl Ledger {
         }
     }
 
-    fn ended(&mut self, sample: &Sample) {
+    fn ended(&mut self, sample: &Sample) -> Option<bool> {
         let figures = sample.figures();
+        let met = self.judge(sample, &figures);
         let kind = match &sample.outcome {
             Outcome::Succeeded => Kind::Succeeded,
             Outcome::CutOff | Outcome::Overran => Kind::CutOff,
@@ -134,13 +174,15 @@ impl Ledger {
                 Kind::Failed
             }
         };
-        self.remember(kind, sample.order, sample.ended_ns, figures);
         self.count(sample, kind);
-        self.place_in_time(sample);
+        self.remember(kind, sample.order, sample.ended_ns, figures, met);
+        self.place_in_time(sample, met == Some(true));
         self.evidence.weigh(sample, &self.expected);
         if sample.order.phase == Phase::Measured {
             self.measure(sample, &figures);
+            self.turns.add(sample, &figures);
         }
+        met
     }
 
     fn count(&mut self, sample: &Sample, kind: Kind) {
@@ -173,7 +215,7 @@ impl Ledger {
     }
 
     /// Throughput goes by event time: whatever its phase, a request adds what fell inside the window.
-    fn place_in_time(&mut self, sample: &Sample) {
+    fn place_in_time(&mut self, sample: &Sample, is_good: bool) {
         if let Some(time_ns) = self.in_timeline(sample.order.planned_ns) {
             self.timeline.at(time_ns).due += 1.0;
         }
@@ -206,6 +248,7 @@ impl Ledger {
         }
         if succeeded {
             self.served += inside / chunks.len() as f64;
+            self.served_well += if is_good { inside / chunks.len() as f64 } else { 0.0 };
         }
     }
 
@@ -224,7 +267,7 @@ impl Ledger {
         if sample.outcome == Outcome::Succeeded {
             let prompt = match sample.reply.usage.prompt_tokens {
                 Some(_) => TokenSource::Server,
-                None if self.expected.tokenized_prompts => TokenSource::Tokenizer,
+                None if self.expected.tokenized_prompts && !sample.asked.is_estimate => TokenSource::Tokenizer,
                 None => TokenSource::Estimate,
             };
             let output = sample.output_tokens().map(|(_, source)| source);

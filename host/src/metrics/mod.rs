@@ -1,7 +1,10 @@
 //! From samples to figures. `docs/metrics.md` defines each one. Nothing here does I/O.
 
+mod attainment;
 mod distribution;
+mod expression;
 mod ledger;
+mod objectives;
 mod query;
 mod recent;
 mod sample;
@@ -9,9 +12,12 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod turns;
 mod verdict;
 
+pub use expression::Expression;
 pub use ledger::{Expectations, Ledger};
+pub use objectives::Objectives;
 pub use recent::Moment;
 pub use sample::{Figures, Metric, Outcome, Sample, TokenSource};
 pub use summary::{ClientLoad, Summary};

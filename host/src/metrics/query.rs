@@ -36,6 +36,14 @@ impl Ledger {
         !self.evidence.answered && refusals.map(|(_, count)| count).sum::<u64>() >= 16
     }
 
+    pub(super) fn check_name(name: &str) -> Result<(), String> {
+        let names = [&Metric::ALL.map(|entry| entry.1)[..], &["requests", "throughput", "attainment"]].concat();
+        if names.contains(&name) {
+            return Ok(());
+        }
+        Err(format!("there is no metric `{}`; {}", printable(name, 60), suggest(name, &names)))
+    }
+
     /// A figure over the measuring window so far, or over the events of the `last_ns`.
     pub fn figure(
         &self,
@@ -44,12 +52,8 @@ impl Ledger {
         now_ns: u64,
         last_ns: Option<u64>,
     ) -> Result<Option<f64>, String> {
-        let metric = Metric::named(name);
-        if metric.is_none() && name != "requests" && name != "throughput" {
-            let names = [&Metric::ALL.map(|entry| entry.1)[..], &["requests", "throughput"]].concat();
-            return Err(format!("there is no metric `{}`; {}", printable(name, 60), suggest(name, &names)));
-        }
-        let figure = match (metric, last_ns) {
+        Self::check_name(name)?;
+        let figure = match (Metric::named(name), last_ns) {
             (Some(metric), None) => statistic_of(self.distribution(metric), statistic),
             (None, None) => self.total(name, statistic, now_ns),
             (_, Some(last_ns)) => self.lately(name, statistic, now_ns, last_ns),
@@ -70,6 +74,12 @@ impl Ledger {
             ("throughput", "requests_per_s") => self.throughput(now_ns).requests_per_s,
             ("throughput", "output_tokens_per_s") => self.throughput(now_ns).output_tokens_per_s,
             ("throughput", "steady_requests_per_s") => self.throughput(now_ns).steady_requests_per_s,
+            ("throughput", "goodput_per_s") => self.throughput(now_ns).goodput_per_s,
+            ("attainment", "met") => count(self.tally.met),
+            ("attainment", "judged") => count(self.tally.judged),
+            ("attainment", "share") => self.tally.attainment(0).share,
+            ("attainment", "share_low") => self.tally.attainment(0).ci95.map(|interval| interval[0]),
+            ("attainment", "share_high") => self.tally.attainment(0).ci95.map(|interval| interval[1]),
             _ => return None,
         })
     }
@@ -104,16 +114,21 @@ impl Ledger {
 
 /// `None` when there is no such statistic; `Some(None)` when it was not measured.
 fn statistic_of(distribution: &Distribution, statistic: &str) -> Option<Option<f64>> {
-    Some(match statistic {
-        "count" => Some(distribution.count() as f64),
-        "mean" => distribution.mean(),
-        "std" => distribution.std(),
-        "min" => distribution.quantile(0.0),
-        "max" => distribution.quantile(1.0),
-        percentile => {
-            let percent =
-                percentile.strip_prefix('p')?.parse().ok().filter(|percent| (0.0..=100.0).contains(percent))?;
-            distribution.quantile(f64::min(percent, 100.0) / 100.0)
+    let share = |percentile: &str| {
+        let percent: f64 = percentile.strip_prefix('p')?.parse().ok()?;
+        (0.0..=100.0).contains(&percent).then_some(percent / 100.0)
+    };
+    Some(match (statistic, statistic.rsplit_once('_')) {
+        ("count", _) => Some(distribution.count() as f64),
+        ("mean", _) => distribution.mean(),
+        ("std", _) => distribution.std(),
+        ("min", _) => distribution.quantile(0.0),
+        ("max", _) => distribution.max(),
+        (_, Some((of, end @ ("low" | "high")))) => {
+            let interval =
+                if of == "mean" { distribution.mean_interval() } else { distribution.quantile_interval(share(of)?) };
+            interval.map(|interval| interval[usize::from(end == "high")])
         }
+        (percentile, _) => distribution.quantile(share(percentile)?),
     })
 }

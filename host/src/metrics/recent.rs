@@ -24,6 +24,9 @@ pub struct Moment {
     pub order: Order,
     pub at_ns: u64,
     pub figures: Figures,
+    pub met: Option<bool>,
+    /// The requests in flight just after it.
+    pub in_flight: u32,
 }
 
 impl Moment {
@@ -34,6 +37,9 @@ impl Moment {
             "request" => |moment, _| Some(moment.order.id as f64),
             "time_s" => |moment, _| Some(to_s(moment.at_ns)),
             "planned_s" => |moment, _| Some(to_s(moment.order.planned_ns)),
+            "turn" => |moment, _| Some(moment.order.turn.number.into()),
+            "in_flight" => |moment, _| Some(moment.in_flight.into()),
+            "met" => |moment, _| moment.met.map(f64::from),
             _ if metric.is_some() => |moment, metric| moment.figures.get(metric?),
             _ => return None,
         };

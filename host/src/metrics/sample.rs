@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::clock::to_ms;
 use crate::scheduler::Order;
-use crate::workload::TokenCounts;
+use crate::workload::Asked;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
@@ -21,7 +21,7 @@ pub enum Outcome {
 #[derive(Clone, Debug)]
 pub struct Sample {
     pub order: Order,
-    pub asked: TokenCounts,
+    pub asked: Asked,
     /// How long the request was held up, past its release, by opening or reopening a connection.
     pub connecting_ns: u64,
     /// When the request was written. Absent if no connection could be opened.
@@ -111,6 +111,12 @@ fn span_ms(from_ns: u64, to_ns: Option<u64>) -> Option<f64> {
 }
 
 impl Sample {
+    /// A request that has ended without leaving.
+    pub fn unsent(order: Order, outcome: Outcome, ended_ns: u64) -> Self {
+        let (asked, connecting_ns, sent_ns, reconnected, reply, tokenized_output) = Default::default();
+        Self { order, asked, connecting_ns, sent_ns, ended_ns, reconnected, reply, outcome, tokenized_output }
+    }
+
     /// A failed request has only its send lag. One that was cut off keeps its first-output times,
     /// since leaving them out would favour the fast.
     pub fn figures(&self) -> Figures {

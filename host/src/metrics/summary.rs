@@ -3,7 +3,9 @@
 use loadcell_wire::Fault;
 use serde::ser::{Serialize, Serializer};
 
+use super::attainment::Attainment;
 use super::distribution::Statistics;
+use super::turns::TurnSummary;
 use super::{Ledger, Metric, TokenSource, Warning};
 use crate::clock::{to_ns, to_s};
 
@@ -16,7 +18,10 @@ pub struct Summary {
     pub elapsed_s: f64,
     pub requests: Requests,
     pub throughput: Throughput,
+    /// Absent without objectives.
+    pub attainment: Option<Attainment>,
     pub metrics: Metrics,
+    pub turns: Vec<TurnSummary>,
     pub tokens: Tokens,
     pub errors: Vec<ErrorCount>,
     pub client: ClientLoad,
@@ -43,6 +48,7 @@ pub struct Throughput {
     pub peak_output_tokens_per_s: Option<f64>,
     pub steady_requests_per_s: Option<f64>,
     pub sent_per_s: Option<f64>,
+    pub goodput_per_s: Option<f64>,
 }
 
 pub struct Metrics([Option<Statistics>; Metric::ALL.len()]);
@@ -66,6 +72,8 @@ pub struct Tokens {
     /// The least exact source among the stage's requests.
     pub prompt_source: Option<TokenSource>,
     pub output_source: Option<TokenSource>,
+    /// Absent unless a prefix or a history was meant to be cached.
+    pub shared_share: Option<f64>,
     pub cached_share: Option<f64>,
 }
 
@@ -100,11 +108,14 @@ impl Ledger {
             requests: self.requests,
             throughput: self.throughput(self.last_event_ns),
             metrics: Metrics(self.distributions.each_ref().map(|distribution| distribution.statistics())),
+            attainment: (!self.expected.objectives.is_empty()).then(|| self.tally.attainment(self.requests.sent)),
+            turns: self.turns.summary(),
             tokens: Tokens {
                 asked_prompt_mean: ratio(evidence.asked_prompt_tokens, self.requests.succeeded),
                 asked_output_mean: ratio(evidence.asked_output_tokens, self.requests.succeeded),
                 prompt_source: self.sources.map(|sources| sources.0),
                 output_source: self.sources.and_then(|sources| sources.1),
+                shared_share: ratio(evidence.shared_tokens, evidence.asked_prompt_tokens).filter(|share| *share > 0.0),
                 cached_share: ratio(evidence.cached_tokens, evidence.cacheable_tokens),
             },
             errors: self.errors_by_count(),
@@ -139,6 +150,7 @@ impl Ledger {
             peak_output_tokens_per_s: output_tokens_per_s
                 .map(|mean| self.timeline.peak_tokens_per_s(window_ns).max(mean)),
             steady_requests_per_s: self.steady_rate(requests_per_s, now_ns),
+            goodput_per_s: (self.tally.judged > 0 && window_ns > 0).then(|| self.served_well / to_s(window_ns)),
             sent_per_s: match self.first_and_last_sent_ns {
                 // The window runs on to the last reply, long after the last request left.
                 Some((first, last)) if self.expected.window_ns.end >= self.last_event_ns && self.closed => {

@@ -5,7 +5,7 @@ use loadcell_wire::{Fault, FaultKind, Reply, Usage};
 use super::*;
 use crate::clock::NS_PER_MS as MS;
 use crate::scheduler::{Ending, Event, Notice, Order, Phase};
-use crate::workload::TokenCounts;
+use crate::workload::{Asked, Turn};
 
 /// A success sent on time at `sent_ms`, whose chunks come so long after, a token in each.
 fn sample(sent_ms: u64, chunks_ms: &[u64]) -> Sample {
@@ -13,13 +13,14 @@ fn sample(sent_ms: u64, chunks_ms: &[u64]) -> Sample {
     let usage = Usage { prompt_tokens: Some(1000), output_tokens: Some(output_ns.len() as u64), ..Usage::default() };
     Sample {
         order: Order {
+            turn: Turn::opening(0),
             id: 0,
             phase: Phase::Measured,
             planned_ns: sent_ms * MS,
             released_ns: sent_ms * MS,
             holds_slot: false,
         },
-        asked: TokenCounts { prompt: 1000, output: output_ns.len() as u32 },
+        asked: Asked { prompt: 1000, output: output_ns.len() as u32, ..Asked::default() },
         connecting_ns: 0,
         sent_ns: Some(sent_ms * MS),
         ended_ns: output_ns.last().copied().unwrap_or(sent_ms * MS),
@@ -61,7 +62,7 @@ fn mean(summary: &Summary, metric: Metric) -> Option<f64> {
 }
 
 fn codes(summary: &Summary) -> Vec<&str> {
-    summary.warnings.iter().map(|warning| warning.code).collect()
+    summary.warnings.iter().map(|warning| warning.code.as_str()).collect()
 }
 
 /// A hundred requests at 10 a second, each changed in the same way.
@@ -198,7 +199,7 @@ fn an_open_loop_that_spends_its_window_filling_is_too_short_unless_warmed_up() {
         };
         summarise(Some((warmup_ms, 5000)), ClientLoad::default(), (0..100).map(in_phase)).warnings
     };
-    assert_eq!((warnings(0)[0].code, warnings(2500).len()), ("too-short", 0));
+    assert_eq!((warnings(0)[0].code.as_str(), warnings(2500).len()), ("too-short", 0));
 }
 
 #[test]

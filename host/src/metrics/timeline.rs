@@ -25,7 +25,8 @@ pub struct Timeline {
 pub struct Backlog {
     pub thirds: [f64; 3],
     pub third_s: f64,
-    pub arrivals: f64,
+    /// In each third.
+    pub arrivals: [f64; 3],
 }
 
 impl Default for Timeline {
@@ -91,12 +92,13 @@ impl Timeline {
 
     pub fn backlog(&self) -> Option<Backlog> {
         let per_third = (self.buckets.iter().rposition(|bucket| bucket.due > 0.0)? + 1) / 3;
-        let (mut thirds, mut backlog) = ([0.0; 3], 0.0);
+        let (mut thirds, mut arrivals, mut backlog) = ([0.0; 3], [0.0; 3], 0.0);
         for (index, bucket) in self.buckets[..3 * per_third].iter().enumerate() {
             backlog += bucket.due - bucket.ended;
+            arrivals[index / per_third] += bucket.due;
             thirds[index / per_third] += backlog / per_third as f64;
         }
-        Some(Backlog { thirds, third_s: to_s((per_third as u64) << self.width_shift), arrivals: self.total().due })
+        Some(Backlog { thirds, third_s: to_s((per_third as u64) << self.width_shift), arrivals })
     }
 }
 

@@ -13,9 +13,9 @@ const MIN_SAMPLES: u64 = 20;
 /// A chat template opens every prompt alike, so a cache hit of up to this length is to be expected.
 const MAX_TEMPLATE_TOKENS: u64 = 128;
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Warning {
-    pub code: &'static str,
+    pub code: String,
     /// The likely cause, and what to try.
     pub message: String,
 }
@@ -27,12 +27,15 @@ pub struct Evidence {
     pub answered: bool,
     pub asked_prompt_tokens: u64,
     pub asked_output_tokens: u64,
+    pub shared_tokens: u64,
     pub cached_tokens: u64,
     /// The prompt tokens of the requests whose cached tokens are known.
     pub cacheable_tokens: u64,
     pub client_errors: u64,
     pub starved: u64,
-    cached_beyond_template: u64,
+    cached_unasked: u64,
+    /// In any phase.
+    repeats: u64,
     late: u64,
     lateness_ns: u64,
     in_flight_ns: u64,
@@ -50,6 +53,7 @@ impl Evidence {
     pub fn weigh(&mut self, sample: &Sample, expected: &Expectations) {
         self.answered |= sample.outcome == Outcome::Succeeded || !sample.reply.output_ns.is_empty();
         self.unparsable_events += sample.reply.unparsable_events;
+        self.repeats += u64::from(sample.asked.is_repeat);
         let Some(sent_ns) = sample.sent_ns.filter(|_| sample.order.phase == Phase::Measured) else { return };
         self.late += u64::from(sample.lateness_ns() > LATE_NS);
         self.lateness_ns += sample.lateness_ns();
@@ -66,8 +70,10 @@ impl Evidence {
         let (asked_prompt, asked_output) = (u64::from(sample.asked.prompt), u64::from(sample.asked.output));
         self.asked_prompt_tokens += asked_prompt;
         self.asked_output_tokens += asked_output;
+        self.shared_tokens += u64::from(sample.asked.shared);
         if let Some(prompt) = sample.reply.usage.prompt_tokens {
             let least = match expected.template_tokens {
+                _ if sample.asked.is_estimate => asked_prompt as f64 * 0.5,
                 Some(template) => (asked_prompt + template) as f64 * 0.98,
                 None => asked_prompt as f64 * 0.9,
             };
@@ -76,7 +82,12 @@ impl Evidence {
                 self.cacheable_tokens += prompt;
                 self.cached_tokens += cached;
                 let template = prompt.saturating_sub(asked_prompt).min(MAX_TEMPLATE_TOKENS);
-                self.cached_beyond_template += cached.saturating_sub(template + 1);
+                let (template, shared) = match (sample.asked.is_estimate, u64::from(sample.asked.shared)) {
+                    (false, shared) => (template, shared),
+                    // Without exact counts, a template cannot be told from the text around it.
+                    (true, shared) => (expected.template_tokens.unwrap_or(MAX_TEMPLATE_TOKENS), 2 * shared),
+                };
+                self.cached_unasked += cached.saturating_sub(template + shared + 1);
             }
         }
         let output = sample.output_tokens().map(|(tokens, _)| tokens);
@@ -108,11 +119,15 @@ impl Ledger {
             ("too-few-samples", self.too_few_samples()),
             ("too-short", self.too_short(summary)),
             ("cache-hits", self.cache_hits(summary)),
+            ("prompts-repeat", self.prompts_repeat()),
             ("output-length-differs", self.output_length_differs(summary)),
             ("prompt-truncated", self.prompt_truncated(summary)),
             ("buffered-stream", self.buffered_stream()),
         ];
-        findings.into_iter().filter_map(|(code, message)| Some(Warning { code, message: message? })).collect()
+        findings
+            .into_iter()
+            .filter_map(|(code, message)| Some(Warning { code: code.into(), message: message? }))
+            .collect()
     }
 
     fn errors(&self, summary: &Summary) -> Option<String> {
@@ -188,7 +203,10 @@ impl Ledger {
         let [first, middle, last] = backlog.thirds;
         // Any backlog grows while the server fills, and wanders by about its square root.
         let filled = backlog.third_s > self.service_s().unwrap_or(f64::INFINITY) / 2.0;
-        let grows = middle > first && last - middle > middle.sqrt().max(2.0).max(0.02 * backlog.arrivals / 3.0);
+        let noise = middle.sqrt().max(2.0).max(0.02 * backlog.arrivals.iter().sum::<f64>() / 3.0);
+        // A backlog that only keeps step with a rising rate is no sign of overload (Little's law).
+        let rise = (backlog.arrivals[2] / backlog.arrivals[1]).max(1.0);
+        let grows = middle > first && last - middle * rise > noise;
         let widens = |metric, factor: f64| {
             let distribution = self.distribution(metric);
             distribution.quantile(0.9).zip(distribution.quantile(0.1)).is_some_and(|(high, low)| high > factor * low)
@@ -251,11 +269,21 @@ impl Ledger {
 
     fn cache_hits(&self, summary: &Summary) -> Option<String> {
         let share = summary.tokens.cached_share?;
-        (self.evidence.cached_beyond_template * 10 > self.evidence.cacheable_tokens).then(|| {
+        (self.evidence.cached_unasked * 10 > self.evidence.cacheable_tokens && !self.expected.shares_blocks).then(|| {
             format!(
                 "{:.0}% of prompt tokens came from the server's prefix cache, so TTFT is lower than for new prompts. \
-                 Leave out --salt, or restart the server.",
+                 Leave out --salt and --verbatim, or restart the server.",
                 share * 100.0
+            )
+        })
+    }
+
+    fn prompts_repeat(&self) -> Option<String> {
+        (self.evidence.repeats > 0).then(|| {
+            format!(
+                "The data ran out, so prompts repeat in {}. Each has a salt of its own against the prefix cache, unless \
+                 --verbatim is given. Give more rows, or lower the limits.",
+                counted(self.evidence.repeats, "request")
             )
         })
     }

@@ -9,7 +9,7 @@ use wasmtime::{Result, Store, ensure};
 use self::bindings::loadcell::plugin::restrain::{self, Scope};
 use super::observe::ViewHandle;
 use super::sandbox::{self, FUEL_BUDGET, Sandbox, Setting, State, checked_ns};
-use super::{Configured, Log, StageView};
+use super::{Configured, RunContext, StageView};
 use crate::scheduler::{Ending, Rules};
 use crate::text::printable;
 
@@ -58,9 +58,9 @@ pub(super) fn describe(component: &Component) -> anyhow::Result<String> {
 }
 
 impl Constraint {
-    pub fn new(constraint: &Configured, seed: u64, log: &Log) -> anyhow::Result<Self> {
+    pub fn new(constraint: &Configured, run: &RunContext) -> anyhow::Result<Self> {
         let component = &constraint.plugin.component;
-        let mut sandbox = sandbox::store(component, Some(Setting::new(constraint, seed, log)))?;
+        let mut sandbox = sandbox::store(component, Some(Setting::new(constraint, run)))?;
         let exports = sandbox.attempt(|store| instantiate(component, store))?;
         Ok(Self { name: constraint.plugin.description.name.clone(), sandbox, exports, view: None })
     }

@@ -62,6 +62,7 @@ pub enum ParameterType {
     Streams,
     Duration,
     Boolean,
+    Metric,
     #[default]
     Text,
 }

@@ -6,6 +6,7 @@ mod description;
 mod observe;
 mod profile;
 mod sandbox;
+mod workload;
 
 use std::path::Path;
 
@@ -17,9 +18,9 @@ use wasmtime::{Config, Engine};
 
 pub use constraint::Constraint;
 pub use description::{DefaultLimits, Description, Parameter, ParameterType};
-pub use observe::StageView;
+pub use observe::{Remarks, StageView};
 pub use profile::{Conductor, StagePlan, run_profile};
-pub use sandbox::Log;
+pub use sandbox::{Log, RunContext};
 
 use crate::files::read_at_most;
 use crate::text::{hex, printable, suggest};

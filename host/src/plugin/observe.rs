@@ -1,14 +1,16 @@
 //! The `observe` interface: how both kinds of plugin read a stage.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use wasmtime::Result;
+use serde_json::{Map, Value};
 use wasmtime::component::Resource;
+use wasmtime::{Result, ensure};
 
 use super::profile::loadcell::plugin::observe;
 use super::sandbox::{State, checked_ns};
 use crate::clock::{Clock, to_s};
-use crate::metrics::{Ledger, Moment};
+use crate::metrics::{Ledger, Moment, Warning};
 use crate::text::printable;
 
 /// A stage's figures, shared by the thread that keeps them and those that read them. The scheduler
@@ -17,8 +19,20 @@ use crate::text::printable;
 pub struct StageView {
     pub index: u32,
     pub clock: OnceLock<Clock>,
+    /// The time, where there is no clock.
+    pub virtual_ns: AtomicU64,
+    pub remarks: Arc<Mutex<Remarks>>,
     ledger: Mutex<Ledger>,
 }
+
+/// What plugins have said about a stage, which they may do after it has ended.
+#[derive(Default)]
+pub struct Remarks {
+    pub figures: Map<String, Value>,
+    pub warnings: Vec<Warning>,
+}
+
+const MAX_REMARKS: usize = 32;
 
 impl StageView {
     pub fn new(index: u32) -> Arc<Self> {
@@ -30,7 +44,10 @@ impl StageView {
     }
 
     pub fn elapsed_ns(&self) -> u64 {
-        self.ledger().length_ns().or_else(|| self.clock.get().map(Clock::now_ns)).unwrap_or(0)
+        self.ledger()
+            .length_ns()
+            .or_else(|| self.clock.get().map(Clock::now_ns))
+            .unwrap_or(self.virtual_ns.load(Relaxed))
     }
 }
 
@@ -48,6 +65,25 @@ impl ViewHandle {
 pub struct EventBatch {
     moments: Vec<Moment>,
     missed: u64,
+}
+
+impl State {
+    /// The remarks on a stage, for one under this name.
+    fn remarks(&self, view: &Resource<ViewHandle>, name: &str) -> Result<MutexGuard<'_, Remarks>> {
+        let is_plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'));
+        ensure!(
+            is_plain && (1..=64).contains(&name.len()),
+            "the name `{}` must be up to 64 lower-case letters, digits, `_` and `-`",
+            printable(name, 80)
+        );
+        let remarks = self.table.get(view)?.stage.remarks.lock().unwrap_or_else(PoisonError::into_inner);
+        let names = remarks.figures.keys().chain(remarks.warnings.iter().map(|warning| &warning.code));
+        ensure!(
+            names.filter(|known| *known != name).count() < MAX_REMARKS,
+            "it gave a stage over {MAX_REMARKS} figures and warnings"
+        );
+        Ok(remarks)
+    }
 }
 
 impl observe::Host for State {}
@@ -93,6 +129,18 @@ impl observe::HostView for State {
         Ok(self.table.get(&view)?.stage.ledger().errors_by_count().first().map(|error| error.fault.to_string()))
     }
 
+    fn set_figure(&mut self, view: Resource<ViewHandle>, name: String, value: f64) -> Result<()> {
+        self.remarks(&view, &name)?.figures.insert(name, value.into());
+        Ok(())
+    }
+
+    fn warn(&mut self, view: Resource<ViewHandle>, code: String, message: String) -> Result<()> {
+        let warnings = &mut self.remarks(&view, &code)?.warnings;
+        warnings.retain(|warning| warning.code != code);
+        warnings.push(Warning { code, message: printable(&message, 1000) });
+        Ok(())
+    }
+
     fn drop(&mut self, view: Resource<ViewHandle>) -> Result<()> {
         Ok(self.table.delete(view).map(drop)?)
     }
@@ -122,6 +170,6 @@ impl observe::HostEvents for State {
     }
 }
 
-fn no_column(field: &str) -> String {
-    format!("events have no such column as `{}`", printable(field, 60))
+pub fn no_column(field: &str) -> String {
+    format!("there is no such column as `{}`", printable(field, 60))
 }

@@ -6,14 +6,15 @@ use serde_json::{Map, Value};
 use wasmtime::component::{Component, HasSelf, Resource};
 use wasmtime::{Result, Store, ensure, format_err};
 
-use self::loadcell::plugin::drive;
+use self::loadcell::plugin::{drive, workload};
 use super::observe::ViewHandle;
 use super::sandbox::{self, Setting, State, checked_ns};
-use super::{Configured, DefaultLimits, Log, StageView};
+use super::{Configured, DefaultLimits, RunContext, StageView};
 use crate::backend::{Sampling, socket_budget};
-use crate::scheduler::{Ending, Instruction, MAX_BATCH, Until};
+use crate::data::Data;
+use crate::scheduler::{Ending, Instruction, MAX_BATCH, RowArrival, Until};
 use crate::text::printable;
-use crate::workload::MAX_TOKENS;
+use crate::workload::{MAX_TOKENS, Session, Turn};
 
 wasmtime::component::bindgen!({
     path: "../wit",
@@ -22,6 +23,7 @@ wasmtime::component::bindgen!({
     with: {
         "loadcell:plugin/observe.view": super::observe::ViewHandle,
         "loadcell:plugin/observe.events": super::observe::EventBatch,
+        "loadcell:plugin/workload.rows": super::workload::RowPage,
         "loadcell:plugin/drive.stage": StageHandle,
     },
 });
@@ -37,6 +39,8 @@ pub struct StagePlan {
     pub prompt_tokens: Option<u32>,
     pub output_tokens: Option<u32>,
     pub limits: Option<DefaultLimits>,
+    pub warmup_requests: u64,
+    pub warmup_ns: u64,
     pub unmeasured: bool,
     pub rate: Option<f64>,
     pub concurrency_cap: Option<u32>,
@@ -47,6 +51,7 @@ pub struct StagePlan {
 /// Carries out what a profile asks. At most one stage runs at a time.
 pub trait Conductor: Send {
     fn models(&mut self) -> Result<Vec<String>, String>;
+    fn data(&self) -> Option<Arc<Data>>;
     fn plan_stages(&mut self, count: u32);
     fn conclude(&mut self, conclusion: Map<String, Value>);
     fn start(&mut self, plan: StagePlan) -> Result<Arc<StageView>, String>;
@@ -79,6 +84,7 @@ enum Progress {
 fn instantiate(component: &Component, store: &mut Store<State>) -> Result<Profile> {
     let mut linker = sandbox::linker(component)?;
     drive::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    workload::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     Profile::instantiate(store, component, &linker)
 }
 
@@ -89,12 +95,11 @@ pub(super) fn describe(component: &Component) -> anyhow::Result<String> {
 /// The outer error is a trap or a broken rule; the inner one is what the profile itself reported.
 pub fn run_profile(
     profile: &Configured,
-    seed: u64,
-    log: &Log,
+    run: &RunContext,
     conductor: Arc<Mutex<dyn Conductor>>,
 ) -> anyhow::Result<Result<(), String>> {
     let component = &profile.plugin.component;
-    sandbox::store(component, Some(Setting::new(profile, seed, log)))?.attempt(|store| {
+    sandbox::store(component, Some(Setting::new(profile, run)))?.attempt(|store| {
         store.data_mut().driving = Some(Driving { conductor, stage_is_running: false });
         instantiate(component, store)?.call_run(store)
     })
@@ -105,7 +110,7 @@ impl State {
         self.driving.as_mut().ok_or_else(|| format_err!("`describe` may not call the host"))
     }
 
-    fn conductor(&mut self) -> Result<MutexGuard<'_, dyn Conductor + 'static>> {
+    pub(super) fn conductor(&mut self) -> Result<MutexGuard<'_, dyn Conductor + 'static>> {
         Ok(self.driving()?.conductor.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
@@ -134,8 +139,52 @@ impl State {
     }
 
     fn wait(&mut self, stage: &Resource<StageHandle>, until: Until) -> Result<bool> {
-        self.has_waited = true;
-        Ok(self.is_running(stage)? && self.conductor()?.wait(until))
+        Ok(self.is_running(stage)? && self.while_waiting(stage, |conductor| conductor.wait(until))?)
+    }
+
+    /// Credits the stage time that passes, real or virtual, as fuel.
+    fn while_waiting<T>(
+        &mut self,
+        stage: &Resource<StageHandle>,
+        wait: impl FnOnce(&mut dyn Conductor) -> T,
+    ) -> Result<T> {
+        let view = self.started_view(stage)?;
+        let before_ns = view.elapsed_ns();
+        let answer = wait(&mut *self.conductor()?);
+        self.waited_ns = view.elapsed_ns().saturating_sub(before_ns);
+        Ok(answer)
+    }
+
+    fn started_view(&self, stage: &Resource<StageHandle>) -> Result<Arc<StageView>> {
+        match &self.table.get(stage)?.progress {
+            Progress::Planned(_) => Err(format_err!("the stage must be started first")),
+            Progress::Running(view) | Progress::Finished(view) => Ok(view.clone()),
+        }
+    }
+
+    /// `times_ns` are those of the instruction's arrivals that must keep their order.
+    fn plan_arrivals(
+        &mut self,
+        stage: &Resource<StageHandle>,
+        times_ns: &[u64],
+        instruction: Instruction,
+    ) -> Result<bool> {
+        let handle = self.table.get_mut(stage)?;
+        ensure!([handle.last_arrival_ns].iter().chain(times_ns).is_sorted(), "its arrival times go backwards");
+        if instruction.arrivals() == 0 {
+            return Ok(!matches!(handle.progress, Progress::Finished(_)));
+        }
+        handle.last_arrival_ns = times_ns.last().copied().unwrap_or(handle.last_arrival_ns);
+        let (is_planned, waiting) = match &handle.progress {
+            Progress::Planned(plan) => (true, plan.opening.iter().map(Instruction::arrivals).sum()),
+            _ => (false, 0),
+        };
+        ensure!(
+            waiting + instruction.arrivals() <= MAX_BATCH,
+            "it planned over {MAX_BATCH} arrivals in one call, or before the start"
+        );
+        self.instruct(stage, instruction)?;
+        Ok(is_planned || self.wait(stage, Until::RoomForArrivals)?)
     }
 }
 
@@ -201,6 +250,11 @@ impl drive::HostStage for State {
         self.plan(&stage).map(|plan| plan.limits = Some(limits))
     }
 
+    fn set_warmup(&mut self, stage: Resource<StageHandle>, requests: u64, duration_s: f64) -> Result<()> {
+        let duration_ns = checked_ns("the warm-up", duration_s)?;
+        self.plan(&stage).map(|plan| (plan.warmup_requests, plan.warmup_ns) = (requests, duration_ns))
+    }
+
     fn set_measured(&mut self, stage: Resource<StageHandle>, measured: bool) -> Result<()> {
         self.plan(&stage).map(|plan| plan.unmeasured = !measured)
     }
@@ -232,20 +286,22 @@ impl drive::HostStage for State {
     fn schedule(&mut self, stage: Resource<StageHandle>, times_s: Vec<f64>) -> Result<bool> {
         let times_ns =
             times_s.into_iter().map(|time_s| checked_ns("an arrival time", time_s)).collect::<Result<Vec<_>>>()?;
-        let handle = self.table.get_mut(&stage)?;
-        ensure!([handle.last_arrival_ns].iter().chain(&times_ns).is_sorted(), "its arrival times go backwards");
-        let Some(&last_ns) = times_ns.last() else { return Ok(!matches!(handle.progress, Progress::Finished(_))) };
-        handle.last_arrival_ns = last_ns;
-        let (is_planned, waiting) = match &handle.progress {
-            Progress::Planned(plan) => (true, plan.opening.iter().map(Instruction::arrivals).sum()),
-            _ => (false, 0),
+        self.plan_arrivals(&stage, &times_ns, Instruction::Schedule(times_ns.clone()))
+    }
+
+    fn schedule_rows(&mut self, stage: Resource<StageHandle>, arrivals: Vec<drive::RowArrival>) -> Result<bool> {
+        let look_up = |arrival: drive::RowArrival| {
+            let row = self.timed_row(arrival.row)?.row;
+            Ok(RowArrival {
+                turn: Turn { session: Session::AtRow(row.session), number: row.turn },
+                has_next: row.has_next == 1,
+                at_ns: checked_ns("an arrival time", arrival.time_s)?,
+                gap_ns: arrival.gap_s.map(|gap_s| checked_ns("a gap", gap_s)).transpose()?,
+            })
         };
-        ensure!(
-            waiting + times_ns.len() <= MAX_BATCH,
-            "it planned over {MAX_BATCH} arrivals in one call, or before the start"
-        );
-        self.instruct(&stage, Instruction::Schedule(times_ns))?;
-        Ok(is_planned || self.wait(&stage, Until::RoomForArrivals)?)
+        let rows = arrivals.into_iter().map(look_up).collect::<Result<Vec<_>>>()?;
+        let times_ns: Vec<_> = rows.iter().filter(|row| row.gap_ns.is_none()).map(|row| row.at_ns).collect();
+        self.plan_arrivals(&stage, &times_ns, Instruction::ScheduleRows(rows))
     }
 
     fn start(&mut self, stage: Resource<StageHandle>) -> Result<Result<(), String>> {
@@ -276,18 +332,15 @@ impl drive::HostStage for State {
         let progress = &mut self.table.get_mut(&stage)?.progress;
         if let Progress::Running(view) = progress {
             *progress = Progress::Finished(view.clone());
-            self.conductor()?.finish();
+            self.while_waiting(&stage, |conductor| conductor.finish())?;
             self.driving()?.stage_is_running = false;
-            self.has_waited = true;
         }
         Ok(())
     }
 
     fn view(&mut self, stage: Resource<StageHandle>) -> Result<Resource<ViewHandle>> {
-        match &self.table.get(&stage)?.progress {
-            Progress::Planned(_) => Err(format_err!("the stage must be started first")),
-            Progress::Running(view) | Progress::Finished(view) => Ok(self.table.push(ViewHandle::new(view.clone()))?),
-        }
+        let view = self.started_view(&stage)?;
+        Ok(self.table.push(ViewHandle::new(view))?)
     }
 
     fn drop(&mut self, stage: Resource<StageHandle>) -> Result<()> {

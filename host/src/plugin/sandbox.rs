@@ -14,6 +14,7 @@ use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, Was
 use super::Configured;
 use super::profile::Driving;
 use super::profile::loadcell::plugin::{context, observe};
+use crate::metrics::Objectives;
 use crate::text::printable;
 
 /// About one unit for each instruction: a few seconds of computing without a wait.
@@ -27,26 +28,33 @@ const MAX_OUTPUT_BYTES: usize = 1 << 20;
 /// Takes a line that a plugin wants the user to see.
 pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
 
+/// What every plugin of a run is told.
+#[derive(Clone)]
+pub struct RunContext {
+    pub seed: u64,
+    pub objectives: Objectives,
+    pub log: Log,
+}
+
 /// What a plugin knows of the run. While it only describes itself, there is none.
 pub struct Setting {
     name: String,
     parameters: String,
-    seed: u64,
-    log: Log,
+    run: RunContext,
 }
 
 impl Setting {
-    pub fn new(configured: &Configured, seed: u64, log: &Log) -> Self {
+    pub fn new(configured: &Configured, run: &RunContext) -> Self {
         let parameters = serde_json::Value::from(configured.parameters.clone()).to_string();
-        Self { name: configured.plugin.description.name.clone(), parameters, seed, log: log.clone() }
+        Self { name: configured.plugin.description.name.clone(), parameters, run: run.clone() }
     }
 }
 
 pub struct State {
     pub table: ResourceTable,
     pub driving: Option<Driving>,
-    /// Set by a host call that waited for the run, which earns fuel.
-    pub has_waited: bool,
+    /// The stage time that passed in this host call, which earns fuel.
+    pub waited_ns: u64,
     setting: Option<Setting>,
     lines_logged: u32,
     memory_bytes: usize,
@@ -66,7 +74,7 @@ impl Sandbox {
 }
 
 pub fn store(component: &Component, setting: Option<Setting>) -> anyhow::Result<Sandbox> {
-    let seed = setting.as_ref().map_or(0, |setting| setting.seed);
+    let seed = setting.as_ref().map_or(0, |setting| setting.run.seed);
     let stderr = MemoryOutputPipe::new(MAX_OUTPUT_BYTES);
     let wasi = WasiCtx::builder()
         .stderr(stderr.clone())
@@ -86,7 +94,7 @@ pub fn store(component: &Component, setting: Option<Setting>) -> anyhow::Result<
     let state = State {
         table,
         driving: None,
-        has_waited: false,
+        waited_ns: 0,
         setting,
         lines_logged: 0,
         memory_bytes: 0,
@@ -111,10 +119,10 @@ fn meter_host_calls(mut store: StoreContextMut<State>, hook: CallHook) -> wasmti
         CallHook::ReturningFromHost => {
             let (fuel, state) = (store.get_fuel()?, store.data_mut());
             let took_ns = state.entered_host.elapsed().as_nanos() as u64;
-            let fuel = match std::mem::take(&mut state.has_waited) && took_ns > 1_000_000 {
-                true => (fuel + took_ns).min(FUEL_BUDGET),
+            let fuel = match std::mem::take(&mut state.waited_ns) {
+                waited_ns @ 1_000_000.. => (fuel + waited_ns).min(FUEL_BUDGET),
                 // Bounded, since a call may also be slow because the machine or the terminal is.
-                false => fuel.saturating_sub(10_000 + took_ns.min(10_000_000)),
+                _ => fuel.saturating_sub(10_000 + took_ns.min(10_000_000)),
             };
             store.set_fuel(fuel)?;
         }
@@ -189,14 +197,18 @@ impl context::Host for State {
     }
 
     fn seed(&mut self) -> wasmtime::Result<u64> {
-        Ok(self.setting()?.seed)
+        Ok(self.setting()?.run.seed)
+    }
+
+    fn objectives(&mut self) -> wasmtime::Result<Vec<(String, f64)>> {
+        Ok(self.setting()?.run.objectives.limits().map(|(name, limit_ms)| (name.into(), limit_ms)).collect())
     }
 
     fn log(&mut self, message: String) -> wasmtime::Result<()> {
         self.lines_logged = self.lines_logged.saturating_add(1);
         let setting = self.setting()?;
         if self.lines_logged <= MAX_LOG_LINES {
-            (setting.log)(&format!("{}: {}", setting.name, printable(&message, 1000)));
+            (setting.run.log)(&format!("{}: {}", setting.name, printable(&message, 1000)));
         }
         Ok(())
     }

@@ -10,7 +10,8 @@ pub use folder::Folder;
 pub use request_log::RequestLog;
 
 use crate::backend::Findings;
-use crate::metrics::Summary;
+use crate::data::Facts;
+use crate::metrics::{Objectives, Summary};
 use crate::plugin::{Kind, Plugin};
 
 pub const SCHEMA: u32 = 1;
@@ -22,11 +23,14 @@ pub struct Report {
     pub error: Option<String>,
     pub conclusion: Option<Map<String, Value>>,
     pub simulated: bool,
+    pub dry_run: bool,
     pub host_version: &'static str,
     pub started_at: String,
     pub seed: u64,
     pub salt: String,
     pub scenario: Map<String, Value>,
+    pub objectives: Objectives,
+    pub data: Option<Facts>,
     pub plugins: Vec<PluginRecord>,
     pub target: TargetRecord,
     /// One entry for each model that was used.
@@ -77,6 +81,8 @@ pub struct StageRecord {
     pub load: Load,
     #[serde(flatten)]
     pub summary: Summary,
+    /// What plugins have added.
+    pub figures: Map<String, Value>,
 }
 
 /// What was asked for.

@@ -23,8 +23,9 @@ impl RequestLog {
         Self { file, path, stage, pending: Vec::new() }
     }
 
-    pub fn add(&mut self, sample: &Sample) {
-        serde_json::to_writer(&mut self.pending, &Line { stage: self.stage, sample }).expect("a Vec takes any JSON");
+    pub fn add(&mut self, sample: &Sample, met: Option<bool>) {
+        serde_json::to_writer(&mut self.pending, &Line { stage: self.stage, sample, met })
+            .expect("a Vec takes any JSON");
         self.pending.push(b'\n');
     }
 
@@ -45,6 +46,7 @@ impl RequestLog {
 struct Line<'a> {
     stage: usize,
     sample: &'a Sample,
+    met: Option<bool>,
 }
 
 impl Serialize for Line<'_> {
@@ -59,7 +61,11 @@ impl Serialize for Line<'_> {
         line.serialize_entry("stage", &self.stage)?;
         line.serialize_entry("id", &sample.order.id)?;
         line.serialize_entry("phase", &sample.order.phase)?;
+        line.serialize_entry("session", &sample.order.turn.session.number())?;
+        line.serialize_entry("turn", &(sample.order.turn.number + 1))?;
+        line.serialize_entry("data_line", &sample.asked.line)?;
         line.serialize_entry("status", status)?;
+        line.serialize_entry("met_objectives", &self.met)?;
         line.serialize_entry("planned_s", &to_s(sample.order.planned_ns))?;
         line.serialize_entry("sent_s", &sample.sent_ns.map(to_s))?;
         line.serialize_entry("ended_s", &to_s(sample.ended_ns))?;

@@ -1,23 +1,26 @@
 //! Carries out a profile's stages, and keeps the report up to date on disk.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::{Map, Value};
 
 use super::greeting::{advise, greet, settle};
+use super::real_time::RealTime;
 use super::stage::{Parts, REFUSED, Running, cancel};
+use super::virtual_time::VirtualTime;
 use super::{Failure, Finished, Interrupt, Observer};
 use crate::backend::{BodyOptions, Findings, Job, Target, Template, block_on};
 use crate::clock::to_ns;
+use crate::data::Data;
 use crate::metrics::{Expectations, Ledger, Metric, Warning};
-use crate::plugin::{Conductor, Constraint, DefaultLimits, StagePlan, StageView};
+use crate::plugin::{Conductor, Constraint, DefaultLimits, Remarks, StagePlan, StageView};
 use crate::report::{Folder, Load, Report, StageRecord, Status};
-use crate::scenario::Scenario;
+use crate::scenario::{Address, Scenario};
 use crate::scheduler::{Ending, Input, Instruction, Rules, Scheduler, Until};
-use crate::sim;
+use crate::sim::{self, VirtualWorkers};
 use crate::text::printable;
-use crate::workload::{Lengths, Salt};
+use crate::workload::{Lengths, Salt, Script, Workload};
 
 const MAX_STAGES: u32 = 1_000;
 const INTERRUPTED: &str = "the run was interrupted";
@@ -35,14 +38,16 @@ pub struct Session {
     planned_stages: Option<u32>,
     started_stages: u32,
     current: Option<Current>,
-    /// Why the last stage could not start. The profile may go on, or make it its own error.
+    /// For each stage of the report: how many warnings the host gave it, and what plugins have added.
+    remarks: Vec<(usize, Arc<Mutex<Remarks>>)>,
+    /// Why the last call failed. The profile may go on, or make it its own error.
     refusal: Option<Failure>,
     /// Ends the run, whatever the profile does.
     fatal: Option<Failure>,
 }
 
 struct Current {
-    running: Running,
+    running: Box<dyn Running>,
     view: Arc<StageView>,
     label: String,
     model: String,
@@ -62,7 +67,7 @@ impl Session {
         observer: Arc<dyn Observer>,
         interrupt: Arc<Interrupt>,
     ) -> Self {
-        let (target, (greeted, planned_stages, started_stages, current, refusal, fatal)) =
+        let (target, (greeted, planned_stages, started_stages, current, remarks, refusal, fatal)) =
             (Arc::new(target), Default::default());
         Self {
             scenario,
@@ -76,6 +81,7 @@ impl Session {
             planned_stages,
             started_stages,
             current,
+            remarks,
             refusal,
             fatal,
         }
@@ -84,14 +90,16 @@ impl Session {
     /// Takes what the profile's `run` came to, and writes the last report.
     pub fn close(mut self, answer: anyhow::Result<Result<(), String>>) -> Finished {
         if let Some(current) = &self.current {
-            cancel(&current.running.inbox, "profile-failed");
+            cancel(current.running.inbox(), "profile-failed");
             self.finish();
         }
         let of_profile = match answer {
             Ok(Ok(())) => self.nothing_measured(),
             Ok(Err(message)) => {
                 let passed_on = self.refusal.take().filter(|refusal| refusal.message == message);
-                Some(passed_on.unwrap_or_else(|| Failure::of_run(printable(&message, 2000))))
+                // A profile that gives up before it has sent anything has found fault with its input.
+                let is_bad_input = self.greeted.is_empty();
+                Some(passed_on.unwrap_or_else(|| Failure { message: printable(&message, 2000), is_bad_input }))
             }
             Err(error) => Some(Failure::of_run(error)),
         };
@@ -102,10 +110,19 @@ impl Session {
             None if self.interrupt.is_raised() => Status::Interrupted,
             None => Status::Completed,
         };
-        if let Err(error) = self.folder.write(&self.report) {
+        if let Err(error) = self.save() {
             failure.get_or_insert(Failure::of_run(error));
         }
         Finished { report: self.report, folder: self.folder.path, failure }
+    }
+
+    fn save(&mut self) -> anyhow::Result<()> {
+        for (stage, (own_warnings, remarks)) in self.report.stages.iter_mut().zip(&self.remarks) {
+            let remarks = remarks.lock().unwrap_or_else(PoisonError::into_inner);
+            stage.figures.clone_from(&remarks.figures);
+            stage.summary.warnings.splice(own_warnings.., remarks.warnings.iter().cloned());
+        }
+        self.folder.write(&self.report)
     }
 
     fn nothing_measured(&self) -> Option<Failure> {
@@ -129,6 +146,10 @@ impl Session {
         if let Some(known) = self.greeted.get(&model) {
             return known.clone();
         }
+        if self.report.dry_run {
+            let findings = Findings::unprobed(self.scenario.api, model.as_deref().unwrap_or(sim::MODEL));
+            return self.greeted.entry(model).or_insert(Ok(findings)).clone();
+        }
         let greeting = greet(&self.scenario, &self.target, model.as_deref(), &*self.observer);
         let greeting = block_on(self.interrupt.unless_raised(greeting)).map_err(Failure::of_run)?;
         let findings = greeting.unwrap_or_else(|| Err(Failure::of_run(INTERRUPTED)));
@@ -148,6 +169,7 @@ impl Session {
     fn rules(&mut self, plan: &StagePlan, view: &Arc<StageView>) -> Result<Rules, Failure> {
         let mut rules = if plan.unmeasured { Rules::default() } else { self.scenario.rules.clone() };
         rules.concurrency_cap = plan.concurrency_cap;
+        (rules.warmup_requests, rules.warmup_ns) = (plan.warmup_requests, rules.warmup_ns.max(plan.warmup_ns));
         rules.target_has_served = self.report.stages.iter().any(|stage| stage.summary.requests.succeeded > 0);
         let mut is_limited = false;
         if !plan.unmeasured {
@@ -171,28 +193,50 @@ impl Session {
         Ok(rules)
     }
 
-    fn job(&self, plan: &StagePlan, findings: &Findings) -> Job {
+    /// Token counts that the profile has set replace the user's data too.
+    fn workload(&self, plan: &StagePlan) -> Workload {
+        let mut workload = self.scenario.workload.clone();
+        if let Some(tokens) = plan.prompt_tokens {
+            (workload.prompt_tokens, workload.data) = (Lengths::Exact(tokens), None);
+        }
+        if let Some(tokens) = plan.output_tokens {
+            (workload.output_tokens, workload.overrides_output) = (Lengths::Exact(tokens), true);
+        }
+        workload
+    }
+
+    fn job(&self, plan: &StagePlan, findings: &Findings, workload: Workload, purpose: &str) -> Job {
         let scenario = &self.scenario;
         let body = BodyOptions { sampling: scenario.body.sampling.or(plan.sampling), ..scenario.body.clone() };
-        let mut workload = scenario.workload.clone();
-        workload.prompt_tokens = plan.prompt_tokens.map_or(workload.prompt_tokens, Lengths::Exact);
-        workload.output_tokens = plan.output_tokens.map_or(workload.output_tokens, Lengths::Exact);
+        let salt = Salt::new(&scenario.salt, &format!("{purpose} {}", self.started_stages));
         Job {
             target: self.target.clone(),
             template: Template::new(scenario.api, &findings.model, &body, &findings.dialect),
-            workload,
-            salt: Salt::new(&scenario.salt, &format!("stage {}", self.started_stages)),
-            tokens_per_word: findings.tokens_per_word.unwrap_or(1.0),
+            script: Script::new(workload, salt, findings.tokens_per_word.unwrap_or(1.0), scenario.api.is_chat()),
             keep_text: scenario.tokenizer.is_some() && findings.reports_usage != Some(true),
         }
     }
 
-    fn let_server_settle(&self, job: &Job) -> Result<Option<Warning>, Failure> {
-        if !self.scenario.probes || self.report.stages.last().is_none_or(|stage| stage.summary.requests.cut_off == 0) {
+    fn let_server_settle(&self, plan: &StagePlan, findings: &Findings) -> Result<Option<Warning>, Failure> {
+        let has_cut_off = self.report.stages.last().is_some_and(|stage| stage.summary.requests.cut_off > 0);
+        if !has_cut_off || !self.scenario.probes || self.report.dry_run {
             return Ok(None);
         }
-        let settling = block_on(self.interrupt.unless_raised(settle(job, &*self.observer))).map_err(Failure::of_run)?;
+        let job = self.job(plan, findings, self.scenario.workload.with_exact(16, 1), "settling");
+        let settling =
+            block_on(self.interrupt.unless_raised(settle(&job, &*self.observer))).map_err(Failure::of_run)?;
         settling.ok_or_else(|| Failure::of_run(INTERRUPTED))
+    }
+
+    fn launch(&self, parts: Parts, job: Job) -> anyhow::Result<Box<dyn Running>> {
+        let scenario = &self.scenario;
+        Ok(match &scenario.address {
+            Address::Modelled(server) => {
+                let workers = VirtualWorkers::new(server(), job.script, scenario.body.streamed, scenario.timeout);
+                Box::new(VirtualTime::start(parts, workers))
+            }
+            _ => Box::new(RealTime::start(parts, job, scenario.workers)?),
+        })
     }
 
     fn try_start(&mut self, plan: StagePlan) -> Result<Arc<StageView>, Failure> {
@@ -206,13 +250,15 @@ impl Session {
         let view = StageView::new(index as u32);
         let rules = self.rules(&plan, &view)?;
         let findings = self.findings(plan.model.clone().or(self.scenario.model.clone()))?;
-        let job = self.job(&plan, &findings);
-        let warning = self.let_server_settle(&job)?;
+        let job = self.job(&plan, &findings, self.workload(&plan), "stage");
+        let warning = self.let_server_settle(&plan, &findings)?;
         *view.ledger() = Ledger::new(Expectations {
-            window_ns: rules.warmup_ns..rules.window_end_ns(),
+            window_ns: rules.window_start_ns()..rules.window_end_ns(),
             streamed: self.scenario.body.streamed,
             tokenized_prompts: self.scenario.tokenizer.is_some(),
             template_tokens: findings.template_tokens,
+            shares_blocks: self.scenario.workload.has_shared_blocks(),
+            objectives: self.scenario.objectives,
         });
         let mut load = Load { streams: None, rate: plan.rate, max_concurrency: plan.concurrency_cap };
         let mut scheduler = Scheduler::new(rules);
@@ -224,20 +270,18 @@ impl Session {
         self.observer.stage_started(&plan.label, view.index, self.planned_stages);
         let parts = Parts {
             scheduler,
-            job,
-            workers: self.scenario.workers,
             view: view.clone(),
             log: measured.then(|| self.folder.request_log(index)).transpose().map_err(Failure::of_run)?,
             constraints: if measured { std::mem::take(&mut self.constraints) } else { Vec::new() },
             tokenizer: self.scenario.tokenizer.clone(),
             observer: self.observer.clone(),
         };
-        let running = Running::start(parts).map_err(|error| {
+        let running = self.launch(parts, job).map_err(|error| {
             self.fatal
                 .insert(Failure::of_run(error.context("cannot start the stage's threads; lower --workers")))
                 .clone()
         })?;
-        self.interrupt.reach_scheduler(Some(running.inbox.clone()));
+        self.interrupt.reach_scheduler(Some(running.inbox().clone()));
         self.started_stages += 1;
         self.current = Some(Current {
             running,
@@ -255,16 +299,23 @@ impl Session {
 fn note_load(instruction: &Instruction, load: &mut Load, view: &StageView) {
     match *instruction {
         Instruction::SetStreams { streams, .. } => load.streams = load.streams.max(Some(streams)),
-        Instruction::Schedule(_) => view.ledger().expect_arrivals(),
+        Instruction::Schedule(_) | Instruction::ScheduleRows(_) => view.ledger().expect_arrivals(),
         Instruction::PlanComplete | Instruction::Stop { .. } => {}
     }
 }
 
 impl Conductor for Session {
     fn models(&mut self) -> Result<Vec<String>, String> {
+        if self.report.dry_run {
+            return Ok(vec![sim::MODEL.into()]);
+        }
         let listing =
             block_on(self.interrupt.unless_raised(self.target.list_models())).map_err(|error| error.to_string())?;
-        listing.ok_or(INTERRUPTED)?.map_err(|fault| advise(&fault, &self.target).message)
+        listing.ok_or(INTERRUPTED)?.map_err(|fault| self.refusal.insert(advise(&fault, &self.target)).message.clone())
+    }
+
+    fn data(&self) -> Option<Arc<Data>> {
+        self.scenario.workload.data.clone()
     }
 
     fn plan_stages(&mut self, count: u32) {
@@ -282,12 +333,12 @@ impl Conductor for Session {
     fn instruct(&mut self, instruction: Instruction) {
         if let Some(current) = &mut self.current {
             note_load(&instruction, &mut current.load, &current.view);
-            let _ = current.running.inbox.send(Input::Instruct(instruction));
+            let _ = current.running.inbox().send(Input::Instruct(instruction));
         }
     }
 
     fn wait(&mut self, until: Until) -> bool {
-        self.current.as_ref().is_some_and(|current| current.running.wait(until))
+        self.current.as_mut().is_some_and(|current| current.running.wait(until))
     }
 
     fn finish(&mut self) {
@@ -306,8 +357,9 @@ impl Conductor for Session {
             self.fatal.get_or_insert(Failure::of_run(format!("the target turned away every request: {cause}")));
         }
         if measured {
-            self.report.stages.push(StageRecord { label, model, load, summary });
-            if let Err(error) = self.folder.write(&self.report) {
+            self.remarks.push((summary.warnings.len(), view.remarks.clone()));
+            self.report.stages.push(StageRecord { label, model, load, summary, figures: Map::new() });
+            if let Err(error) = self.save() {
                 self.fatal.get_or_insert(Failure::of_run(error));
             }
         }

@@ -11,7 +11,7 @@ use crate::backend::{Findings, Job, Target, probe, send_alone};
 use crate::metrics::{Outcome, Warning};
 use crate::scenario::Scenario;
 use crate::text::{did_you_mean, printable};
-use crate::workload::{Salt, TokenCounts};
+use crate::workload::Salt;
 
 const LONG_WAIT: Duration = Duration::from_secs(10);
 const MAX_SETTLING: Duration = Duration::from_secs(120);
@@ -57,16 +57,16 @@ pub async fn greet(
 }
 
 /// Some servers go on with requests whose clients have left, and the next stage would queue behind
-/// them. One short request queues there instead.
+/// them. The job's one short request queues there instead.
 pub async fn settle(job: &Job, observer: &dyn Observer) -> Option<Warning> {
-    let request = tokio::time::timeout(MAX_SETTLING, send_alone(job, u64::MAX, TokenCounts { prompt: 16, output: 1 }));
+    let request = tokio::time::timeout(MAX_SETTLING, send_alone(job, 0));
     let answer = with_note(request, "Waiting for the server to finish the requests that were cut off.", observer).await;
     let message = "The server was still busy with requests that the stage before cut off, so latency may be too high. \
                    Lower that stage's load, or raise --drain.";
     let is_busy = |outcome: &Outcome| matches!(outcome, Outcome::Failed(fault) if fault.kind == FaultKind::Timeout);
     answer
         .map_or(true, |sample| sample.is_ok_and(|sample| is_busy(&sample.outcome)))
-        .then(|| Warning { code: "server-busy", message: message.into() })
+        .then(|| Warning { code: "server-busy".into(), message: message.into() })
 }
 
 /// Says why nothing seems to happen, if the future takes long.

@@ -3,7 +3,11 @@
 mod conductor;
 mod greeting;
 mod interrupt;
+mod real_time;
 mod stage;
+#[cfg(test)]
+mod tests;
+mod virtual_time;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -14,7 +18,7 @@ use anyhow::{Context, Result};
 pub use interrupt::Interrupt;
 
 use crate::backend::{Target, parse_url};
-use crate::plugin::{Constraint, Log, StageView, run_profile};
+use crate::plugin::{Constraint, Log, RunContext, StageView, run_profile};
 use crate::report::{Folder, Report, SCHEMA, StageRecord, Status, TargetRecord};
 use crate::scenario::{Address, Scenario};
 use crate::sim;
@@ -59,12 +63,14 @@ pub fn run(scenario: Scenario, observer: Arc<dyn Observer>, interrupt: Arc<Inter
     let scenario = Arc::new(scenario);
     let simulator = match &scenario.address {
         Address::Sim(settings) => Some(sim::Server::start(*settings, ([127, 0, 0, 1], 0).into())?),
-        Address::Url(_) => None,
+        Address::Url(_) | Address::Modelled(_) => None,
     };
     let url = match (&scenario.address, &simulator) {
         (Address::Url(url), _) => url.clone(),
+        // A dry run dials nothing, and `.invalid` is never a host.
         (_, server) => {
-            server.as_ref().and_then(|server| parse_url(&server.url()).ok()).context("the simulator has no address")?
+            let url = server.as_ref().map_or("http://dry-run.invalid".into(), sim::Server::url);
+            parse_url(&url).map_err(anyhow::Error::msg)?
         }
     };
     let target = Target::new(&url, scenario.api, &scenario.access, scenario.timeout, scenario.secrets.clone())?;
@@ -72,7 +78,11 @@ pub fn run(scenario: Scenario, observer: Arc<dyn Observer>, interrupt: Arc<Inter
         let observer = observer.clone();
         Arc::new(move |line| observer.note(line))
     };
-    let constraints = scenario.constraints.iter().map(|constraint| Constraint::new(constraint, scenario.seed, &log));
+    if let Some(data) = &scenario.workload.data {
+        data.facts.lines().for_each(|line| log(&line));
+    }
+    let context = RunContext { seed: scenario.seed, objectives: scenario.objectives, log };
+    let constraints = scenario.constraints.iter().map(|constraint| Constraint::new(constraint, &context));
     let constraints = constraints.collect::<Result<_>>()?;
 
     let report = empty_report(&scenario, &target);
@@ -82,7 +92,7 @@ pub fn run(scenario: Scenario, observer: Arc<dyn Observer>, interrupt: Arc<Inter
 
     let session = Session::new(scenario.clone(), target, constraints, folder, report, observer, interrupt);
     let session = Arc::new(Mutex::new(session));
-    let answer = run_profile(&scenario.profile, scenario.seed, &log, session.clone());
+    let answer = run_profile(&scenario.profile, &context, session.clone());
     let session = Arc::into_inner(session).context("the profile still holds the run")?;
     Ok(session.into_inner().unwrap_or_else(PoisonError::into_inner).close(answer))
 }
@@ -94,12 +104,15 @@ fn empty_report(scenario: &Scenario, target: &Target) -> Report {
         status: Status::Interrupted,
         error: None,
         conclusion: None,
-        simulated: matches!(scenario.address, Address::Sim(_)),
+        simulated: !matches!(scenario.address, Address::Url(_)),
+        dry_run: matches!(scenario.address, Address::Modelled(_)),
         host_version: env!("CARGO_PKG_VERSION"),
         started_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         seed: scenario.seed,
         salt: scenario.salt.clone(),
         scenario: scenario.record.clone(),
+        objectives: scenario.objectives,
+        data: scenario.workload.data.as_ref().map(|data| data.facts.clone()),
         plugins: plugins.map(|configured| (&configured.plugin).into()).collect(),
         target: TargetRecord { url: target.shown_url.clone(), proxy: target.proxy() },
         probes: Vec::new(),

@@ -5,6 +5,7 @@ mod file;
 mod given;
 mod parameters;
 mod plugins;
+mod requests;
 mod resolve;
 pub mod settings;
 mod values;
@@ -23,14 +24,17 @@ pub use plugins::load_profile;
 pub use resolve::resolve;
 
 use crate::backend::{Access, Api, BodyOptions, Secrets};
+use crate::metrics::Objectives;
 use crate::plugin::Configured;
 use crate::scheduler::Rules;
-use crate::sim::SimSettings;
+use crate::sim::{ModelledServer, SimSettings};
 use crate::workload::{Tokenizer, Workload};
 
 pub enum Address {
     Url(Url),
     Sim(SimSettings),
+    /// A dry run: each stage gets a new server, in virtual time.
+    Modelled(Box<dyn Fn() -> Box<dyn ModelledServer> + Send + Sync>),
 }
 
 pub struct Scenario {
@@ -44,6 +48,7 @@ pub struct Scenario {
     pub probes: bool,
     pub body: BodyOptions,
     pub workload: Workload,
+    pub objectives: Objectives,
     pub tokenizer: Option<Arc<Tokenizer>>,
     /// Warm-up, cool-down and drain time. Limits come from the constraints.
     pub rules: Rules,

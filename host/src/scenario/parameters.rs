@@ -1,9 +1,10 @@
 //! Checks values against the parameters that a plugin, or the simulator, declares.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Given, Problems, values};
 use crate::backend::socket_budget;
+use crate::metrics::Expression;
 use crate::plugin::{Parameter, ParameterType};
 use crate::text::suggest;
 
@@ -66,9 +67,16 @@ fn convert_one(parameter: &Parameter, text: &str) -> Result<Value, String> {
                 ));
             }
         },
+        ParameterType::Number if min >= 0.0 && max <= 1.0 => values::share(text, min..=max)?.into(),
         ParameterType::Number => values::number(text, min..=max)?.into(),
         ParameterType::Duration => values::seconds(text, min..=max)?.into(),
         ParameterType::Boolean => values::boolean(text)?.into(),
+        ParameterType::Metric => match Expression::parse(text)? {
+            Expression { name, statistic: Some(statistic), bound: None } => {
+                json!({ "name": name, "statistic": statistic })
+            }
+            _ => return Err("write a metric and its statistic, such as ttft.p95 or e2e.mean".into()),
+        },
         ParameterType::Text if parameter.choices.is_empty() => text.into(),
         ParameterType::Text => {
             let choices: Vec<_> = parameter.choices.iter().map(String::as_str).collect();

@@ -11,8 +11,7 @@ use crate::backend::{Access, Api, BodyOptions, REDACTED, Sampling, Secrets, Trus
 use crate::clock::to_ns;
 use crate::plugin::{Configured, Plugin, Runtime};
 use crate::scheduler::Rules;
-use crate::sim::SimSettings;
-use crate::workload::{Lengths, Tokenizer, Vocabulary, Workload};
+use crate::sim::{Offline, SimSettings};
 
 const KEY_VARIABLES: [&str; 2] = ["LOADCELL_API_KEY", "OPENAI_API_KEY"];
 
@@ -44,25 +43,18 @@ pub fn resolve(
     let probes = !reader.switch("no-probe");
     let timeout = reader.read("timeout", |text| values::seconds(text, 0.001..=f64::MAX));
     let seed = reader.read("seed", |text| values::integer(text, 0..=u64::MAX.into())).unwrap_or(0) as u64;
-    let salt =
-        reader.read("salt", |text| Ok(text.to_owned())).unwrap_or_else(|| format!("{:016x}", rand::random::<u64>()));
+    let new_salt = if matches!(address, Some(Address::Modelled(_))) { seed } else { rand::random() };
+    let salt = reader.read("salt", |text| Ok(text.to_owned())).unwrap_or_else(|| format!("{new_salt:016x}"));
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let workers =
         reader.read("workers", |text| values::integer(text, 1..=128)).map_or(cores.min(16), |count| count as usize);
     let out = reader.read_at("out", |given, text| Ok(given.path(text)));
-    let lengths = ["prompt-tokens", "output-tokens"].map(|key| reader.read(key, Lengths::parse));
-    let tokenizer = reader.read_at("tokenizer", |given, text| {
-        let nearby = given.path(text);
-        let tokenizer = Tokenizer::load(nearby.to_str().filter(|_| nearby.exists()).unwrap_or(text));
-        tokenizer
-            .and_then(|tokenizer| Ok((Vocabulary::exact_for(&tokenizer)?, tokenizer)))
-            .map_err(|error| format!("{error:#}"))
-    });
-    let (vocabulary, tokenizer) = tokenizer.unzip();
+    let objectives = reader.objectives(body.streamed);
+    let workload = reader.workload(seed);
 
     let Reader { problems, mut record, secrets, .. } = reader;
-    let (true, Some(profile), Some(address), Some(timeout), [Some(prompt), Some(output)]) =
-        (problems.is_empty(), profile, address, timeout, lengths)
+    let (true, Some(profile), Some(address), Some(timeout), Some((workload, tokenizer))) =
+        (problems.is_empty(), profile, address, timeout, workload)
     else {
         return Err(problems.into_error());
     };
@@ -77,7 +69,8 @@ pub fn resolve(
         secrets,
         probes,
         body,
-        workload: Workload::new(prompt, output, seed, vocabulary.unwrap_or_else(Vocabulary::usual)),
+        workload,
+        objectives,
         tokenizer: tokenizer.map(Arc::new),
         rules,
         timeout: Duration::from_secs_f64(timeout),
@@ -100,38 +93,44 @@ fn record_plugins(record: &mut Map<String, Value>, profile: &Configured, constra
     record.insert("constraint".into(), constraints.iter().map(table).collect());
 }
 
-struct Reader<'a> {
-    given: &'a [Given],
-    problems: Problems,
-    record: Map<String, Value>,
+pub(super) struct Reader<'a> {
+    pub given: &'a [Given],
+    pub problems: Problems,
+    pub record: Map<String, Value>,
     secrets: Secrets,
 }
 
 impl Reader<'_> {
+    pub fn is_given(&self, key: &str) -> bool {
+        self.given.iter().any(|given| given.key == key)
+    }
+
     fn last(&self, key: &str) -> Option<Given> {
         let default = || settings::find(key)?.default.map(|default| Given::flag(key, default));
         self.given.iter().rfind(|given| given.key == key).cloned().or_else(default)
     }
 
     /// A setting's value, unless it is absent or wrong. It goes into the record as it was given.
-    fn read_at<T>(&mut self, key: &str, parse: impl FnOnce(&Given, &str) -> Result<T, String>) -> Option<T> {
+    pub fn read_at<T>(&mut self, key: &str, parse: impl FnOnce(&Given, &str) -> Result<T, String>) -> Option<T> {
         let given = self.last(key)?;
         let parsed = values::text(&given.value).and_then(|text| {
             // A name made of digits stays text, so that no reader of the report rounds it.
             let plain =
                 serde_json::from_str(&text).ok().filter(|value: &Value| value.is_number() || value.is_boolean());
-            self.record
-                .insert(key.into(), plain.filter(|_| !["salt", "model", "out"].contains(&key)).unwrap_or(json!(text)));
+            self.record.insert(
+                key.into(),
+                plain.filter(|_| !["salt", "model", "out", "data"].contains(&key)).unwrap_or(json!(text)),
+            );
             parse(&given, &text)
         });
         parsed.map_err(|message| self.problems.add_at(&given, key, message)).ok()
     }
 
-    fn read<T>(&mut self, key: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+    pub fn read<T>(&mut self, key: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         self.read_at(key, |_, text| parse(text))
     }
 
-    fn switch(&mut self, key: &str) -> bool {
+    pub fn switch(&mut self, key: &str) -> bool {
         self.read(key, values::boolean).unwrap_or(false)
     }
 
@@ -142,23 +141,35 @@ impl Reader<'_> {
         Some(url)
     }
 
+    /// A dry run takes the simulator's settings from the target, and otherwise ignores it.
     fn address(&mut self) -> Option<Address> {
-        let Some(given) = self.last("target") else {
-            self.problems.add("no target: give --target with the server's URL, or `--target sim` to try the simulator");
-            return None;
-        };
-        let is_sim = |text: &str| {
+        let is_dry = self.switch("dry-run");
+        let is_sim = |given: &Given| {
+            let text = given.value.as_str().unwrap_or_default().trim();
             text == "sim" || text.strip_prefix("sim:").is_some_and(|rest| !rest.starts_with(char::is_numeric))
         };
-        if !given.value.as_str().map(str::trim).is_some_and(is_sim) {
-            return self.url("target").map(Address::Url);
-        }
-        let parts = |text: &str| {
-            Ok(values::named_pairs(text)?.1.into_iter().map(|(key, value)| given.part(key, value)).collect())
+        let (given, parts) = match self.last("target") {
+            Some(given) if is_sim(&given) => {
+                let part = |(key, value): (&str, String)| given.part(key, value);
+                let parts =
+                    self.read("target", |text| Ok(values::named_pairs(text)?.1.into_iter().map(part).collect()))?;
+                (given, parts)
+            }
+            _ if is_dry => (Given::flag("target", "sim"), Vec::new()),
+            Some(_) => return self.url("target").map(Address::Url),
+            None => {
+                self.problems
+                    .add("no target: give --target with the server's URL, or `--target sim` to try the simulator");
+                return None;
+            }
         };
-        let parts: Vec<_> = self.read("target", parts)?;
         let values = bind(&SimSettings::parameters(), &parts, Some((&given, "target sim")), &mut self.problems);
-        SimSettings::from_values(values).map(Address::Sim)
+        let settings = SimSettings::from_values(values)?;
+        Some(if is_dry {
+            Address::Modelled(Box::new(move || Box::new(Offline::new(settings))))
+        } else {
+            Address::Sim(settings)
+        })
     }
 
     fn api(&mut self, address: Option<&Address>) -> Api {

@@ -20,6 +20,7 @@ use Shape::{One, Repeated, Switch};
 
 const TARGET: &str = "Target";
 const REQUESTS: &str = "Requests";
+const DATA: &str = "Data";
 const LIMITS: &str = "Limits, for each stage";
 const RUN: &str = "Run";
 
@@ -46,12 +47,24 @@ pub const SETTINGS: &[Setting] = &[
     setting(TARGET, "no-probe", Switch, "", "Skip the requests that find which fields the server takes"),
     setting(REQUESTS, "prompt-tokens", One("LENGTH"), "256", "256, 100..500, normal:mean=256,std=32 or lognormal:..."),
     setting(REQUESTS, "output-tokens", One("LENGTH"), "128", "As for --prompt-tokens"),
+    setting(REQUESTS, "preset", One("NAME"), "", "Both lengths: latency, throughput, long-context or generation-heavy"),
+    setting(REQUESTS, "turns", One("N"), "", "Turns in a session, as for --prompt-tokens; with --data, the most to play, or `all`"),
+    setting(REQUESTS, "think-time", One("TIME"), "", "The pause between a reply and the next turn: 2s or 1s..5s"),
+    setting(REQUESTS, "prefix-hit-rate", One("SHARE"), "", "The share of each prompt that is a shared prefix, up to 0.99"),
+    setting(REQUESTS, "prefixes", One("N"), "", "How many shared prefixes there are; 1 by default"),
     setting(REQUESTS, "tokenizer", One("FILE|FOLDER|HUB_ID"), "", "For exact prompts, and counts where the server gives none"),
     setting(REQUESTS, "no-stream", Switch, "", "Ask for whole replies, which have no TTFT or TPOT"),
     setting(REQUESTS, "temperature", One("NUMBER"), "", "Sampling temperature"),
     setting(REQUESTS, "top-p", One("NUMBER"), "", "Nucleus sampling"),
     setting(REQUESTS, "sampling-seed", One("N"), "", "The `seed` field of each request"),
     setting(REQUESTS, "extra-body", One("JSON"), "", "Fields to merge into each request; null removes one"),
+    setting(DATA, "data", One("FILE"), "", "Prompts or a trace: CSV, JSON, JSONL or text, plain or with gzip"),
+    setting(DATA, "columns", One("ROLE=COLUMN,..."), "", "Columns with unusual names: time, prompt, prompt-tokens, output-tokens, session, ..."),
+    setting(DATA, "time-unit", One("s|ms|us|ns"), "", "The unit of a trace's times, where its format does not say"),
+    setting(DATA, "date-order", One("dmy|mdy"), "", "How to read a date such as 01/02/2024"),
+    setting(DATA, "block-size", One("N"), "512", "The tokens that each of a trace's hash_ids stands for"),
+    setting(DATA, "turn-tokens", One("new|whole"), "", "Whether a later turn's recorded tokens are its own, or include the history"),
+    setting(DATA, "verbatim", Switch, "", "Send the data's text without the salt that keeps it out of caches"),
     setting(LIMITS, "max-requests", One("N[,N...]"), "", "Send exactly this many measured requests"),
     setting(LIMITS, "max-duration", One("TIME[,TIME...]"), "", "Stop sending after this time; 30s when no limit is given"),
     setting(LIMITS, "max-errors", One("N[,N...]"), "", "Cancel the stage after this many failures"),
@@ -60,6 +73,8 @@ pub const SETTINGS: &[Setting] = &[
     setting(LIMITS, "cooldown", One("TIME"), "0s", "Unmeasured time at the end"),
     setting(LIMITS, "drain", One("TIME"), "", "Time for requests in flight once sending stops; by default the duration, up to 30s"),
     setting(LIMITS, "timeout", One("TIME"), "10m", "Time after which one request fails"),
+    setting(RUN, "slo", Repeated("METRIC=TIME"), "", "An objective for each request, on ttft, ttfa, tpot or e2e: ttft=500ms"),
+    setting(RUN, "dry-run", Switch, "", "Run against the simulator's model in virtual time, and send nothing"),
     setting(RUN, "seed", One("N"), "42", "Fixes lengths and arrival times"),
     setting(RUN, "salt", One("TEXT"), "", "Fixes the prompts' text; by default new for each run, to stay out of caches"),
     setting(RUN, "workers", One("N"), "", "Threads that send requests; by default one for each core, up to 16"),

@@ -65,6 +65,14 @@ pub fn number(text: &str, range: RangeInclusive<f64>) -> Result<f64, String> {
     within(value.ok_or_else(|| format!("`{}` is not a number, such as 2 or 0.5", shown(text)))?, range, "")
 }
 
+/// A part of a whole, written `0.95` or `95%`.
+pub fn share(text: &str, range: RangeInclusive<f64>) -> Result<f64, String> {
+    match text.strip_suffix('%') {
+        Some(percent) => within(number(percent.trim(), f64::MIN..=f64::MAX)? / 100.0, range, ""),
+        None => number(text, range),
+    }
+}
+
 /// A bare number is seconds.
 pub fn seconds(text: &str, range: RangeInclusive<f64>) -> Result<f64, String> {
     let bare = text.parse().ok().filter(|value: &f64| value.is_finite());

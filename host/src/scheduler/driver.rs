@@ -8,7 +8,6 @@ use std::time::Instant;
 
 use super::{Event, Instruction, Notice, Scheduler, Workers};
 use crate::clock::{Clock, NS_PER_S};
-use crate::metrics::Outcome;
 
 pub enum Input {
     Events(Vec<Event>),
@@ -20,6 +19,15 @@ pub enum Input {
 pub enum Until {
     TimeNs(u64),
     RoomForArrivals,
+}
+
+impl Until {
+    pub fn holds(&self, scheduler: &Scheduler, now_ns: u64) -> bool {
+        match *self {
+            Self::TimeNs(time_ns) => now_ns >= time_ns,
+            Self::RoomForArrivals => scheduler.has_room(),
+        }
+    }
 }
 
 /// What happened, in order, for whoever keeps the figures.
@@ -42,11 +50,9 @@ pub fn drive(
         scheduler.advance(now_ns);
         scheduler.take_commands().for_each(|command| workers.command(command));
         scheduler.take_notices().for_each(|notice| record(Record::Notice(notice)));
-        let holds = |until: &Until| match *until {
-            Until::TimeNs(time_ns) => now_ns >= time_ns,
-            Until::RoomForArrivals => scheduler.has_room(),
-        };
-        if let Some((_, answer)) = waiter.take_if(|(until, _)| holds(until) || !scheduler.is_sending()) {
+        if let Some((_, answer)) =
+            waiter.take_if(|(until, _)| until.holds(&scheduler, now_ns) || !scheduler.is_sending())
+        {
             let _ = answer.send(scheduler.is_sending());
         }
         if scheduler.is_done() {
@@ -59,17 +65,7 @@ pub fn drive(
         }
         match inbox.recv_timeout(clock.instant_at(wake_ns).saturating_duration_since(Instant::now())) {
             Ok(Input::Events(events)) => {
-                let now_ns = clock.now_ns();
-                for event in &events {
-                    match event {
-                        Event::Ended(sample) => {
-                            scheduler.release(sample.order.phase, sample.ended_ns, sample.outcome == Outcome::Succeeded)
-                        }
-                        Event::Withdrawn(order) => scheduler.release(order.phase, now_ns, false),
-                        Event::Sent { .. } | Event::FirstOutput { .. } => continue,
-                    }
-                    scheduler.advance(now_ns);
-                }
+                scheduler.take_events(&events, clock.now_ns());
                 scheduler.take_commands().for_each(|command| workers.command(command));
                 record(Record::Events(events));
             }

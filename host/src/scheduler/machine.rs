@@ -2,13 +2,19 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Command, Ending, Instruction, MAX_BATCH, Notice, Order, Phase, Rules};
+use super::sessions::Sessions;
+use super::{Command, Ending, Event, Instruction, MAX_BATCH, Notice, Order, Phase, Rules};
 use crate::clock::{NS_PER_MS, NS_PER_S};
+use crate::metrics::Outcome;
+use crate::workload::Turn;
 
 /// An arrival goes to its worker between these times ahead, so that the worker can connect first
 /// and keep the deadline on its own timer. The range lets one wake-up serve several arrivals.
 const MIN_LEAD_NS: u64 = 20 * NS_PER_MS;
 const MAX_LEAD_NS: u64 = 40 * NS_PER_MS;
+
+/// Far above one batch, so that slow sessions do not keep other arrivals from being planned.
+const MAX_PENDING_TURNS: usize = 1 << 20;
 
 const MAX_DEFAULT_DRAIN_NS: u64 = 30 * NS_PER_S;
 const MAX_PATIENCE_NS: u64 = 120 * NS_PER_S;
@@ -29,7 +35,9 @@ pub struct Scheduler {
     state: State,
     streams: u32,
     stream_changes: BTreeMap<u64, u32>,
-    arrivals: VecDeque<u64>,
+    /// Each time, with its turn if the profile has named a row.
+    arrivals: VecDeque<(u64, Option<Turn>)>,
+    sessions: Sessions,
     plan_complete: bool,
     next_id: u64,
     measured: u64,
@@ -55,6 +63,7 @@ impl Scheduler {
             streams: 0,
             stream_changes: BTreeMap::new(),
             arrivals: VecDeque::new(),
+            sessions: Sessions::default(),
             plan_complete: false,
             next_id: 0,
             measured: 0,
@@ -72,14 +81,21 @@ impl Scheduler {
     pub fn instruct(&mut self, now_ns: u64, instruction: Instruction) {
         match instruction {
             Instruction::SetStreams { streams, at_ns } => drop(self.stream_changes.insert(at_ns.max(now_ns), streams)),
-            Instruction::Schedule(times_ns) if self.is_sending() => {
-                let overdue = times_ns.partition_point(|time| time + MIN_LEAD_NS < now_ns);
-                if overdue > 0 && self.arrivals.is_empty() {
-                    self.notices.push(Notice::Starved(overdue as u64));
-                }
-                self.arrivals.extend(times_ns);
+            Instruction::Schedule(_) | Instruction::ScheduleRows(_) if !self.is_sending() => {}
+            Instruction::Schedule(times_ns) => {
+                self.plan(now_ns, times_ns.into_iter().map(|at_ns| (at_ns, None)).collect())
             }
-            Instruction::Schedule(_) => {}
+            Instruction::ScheduleRows(mut rows) => {
+                rows.retain(|&row| {
+                    if row.gap_ns.is_some() {
+                        self.sessions.follow(row)
+                    } else {
+                        self.sessions.open(&row)
+                    }
+                    row.gap_ns.is_none()
+                });
+                self.plan(now_ns, rows.into_iter().map(|row| (row.at_ns, Some(row.turn))).collect());
+            }
             Instruction::PlanComplete => self.plan_complete = true,
             Instruction::Stop { ending, cancel } => {
                 self.notices.push(Notice::WindowClosed { at_ns: now_ns });
@@ -93,8 +109,24 @@ impl Scheduler {
         }
     }
 
+    /// Takes what the workers have told.
+    pub fn take_events(&mut self, events: &[Event], now_ns: u64) {
+        for event in events {
+            match event {
+                Event::Ended(sample) => {
+                    let (order, ended_ns) = (sample.order, sample.ended_ns);
+                    self.sessions.ended(order.turn, ended_ns, sample.asked.next_after_ns, self.streams > 0);
+                    self.release(order.phase, ended_ns, sample.outcome == Outcome::Succeeded);
+                }
+                Event::Withdrawn(order) => self.release(order.phase, now_ns, false),
+                Event::Sent { .. } | Event::FirstOutput { .. } => continue,
+            }
+            self.advance(now_ns);
+        }
+    }
+
     /// An order has ended or was withdrawn.
-    pub fn release(&mut self, phase: Phase, at_ns: u64, succeeded: bool) {
+    pub(super) fn release(&mut self, phase: Phase, at_ns: u64, succeeded: bool) {
         self.has_success |= succeeded && phase == Phase::Measured;
         self.in_flight[phase as usize] -= 1;
         self.freed_ns = at_ns;
@@ -112,10 +144,11 @@ impl Scheduler {
         while let Some(change) = self.stream_changes.first_entry().filter(|change| *change.key() <= now_ns) {
             (self.freed_ns, self.streams) = change.remove_entry();
         }
-        while let Some((planned_ns, released_ns)) = self.take_due(now_ns) {
-            self.send(now_ns, planned_ns, released_ns);
+        while let Some((turn, planned_ns, released_ns)) = self.take_due(now_ns) {
+            self.send(now_ns, turn, planned_ns, released_ns);
         }
-        let idle = self.streams == 0 && self.stream_changes.is_empty() && self.arrivals.is_empty();
+        let planned = self.stream_changes.len() + self.arrivals.len() + self.sessions.pending();
+        let idle = self.streams == 0 && planned == 0;
         if self.state == State::Sending && self.plan_complete && idle {
             self.run_out(now_ns, Ending::new("plan-complete", false), State::Draining);
         }
@@ -156,11 +189,19 @@ impl Scheduler {
     }
 
     pub fn has_room(&self) -> bool {
-        self.arrivals.len() <= MAX_BATCH
+        self.arrivals.len() <= MAX_BATCH && self.sessions.pending() <= MAX_PENDING_TURNS
     }
 
     pub fn is_done(&self) -> bool {
         self.state == State::Cancelled && self.total_in_flight() == 0
+    }
+
+    fn plan(&mut self, now_ns: u64, arrivals: Vec<(u64, Option<Turn>)>) {
+        let overdue = arrivals.partition_point(|arrival| arrival.0 + MIN_LEAD_NS < now_ns);
+        if overdue > 0 && self.arrivals.is_empty() {
+            self.notices.push(Notice::Starved(overdue as u64));
+        }
+        self.arrivals.extend(arrivals);
     }
 
     fn cancel_at_ns(&self) -> Option<u64> {
@@ -184,38 +225,45 @@ impl Scheduler {
 
     fn next_arrival(&self) -> Option<u64> {
         let in_time = |planned_ns: &u64| self.rules.duration_ns.value().is_none_or(|limit| *planned_ns < limit);
-        self.arrivals.front().copied().filter(in_time).filter(|_| self.free_slots() > 0)
+        let firsts_ns = [self.arrivals.front().map(|arrival| arrival.0), self.sessions.due.first_ns()];
+        firsts_ns.into_iter().flatten().min().filter(in_time).filter(|_| self.free_slots() > 0)
     }
 
-    /// The planned and released times of a request that should go to a worker now.
-    fn take_due(&mut self, now_ns: u64) -> Option<(u64, u64)> {
+    /// A request that should go to a worker now, with its planned and released times.
+    fn take_due(&mut self, now_ns: u64) -> Option<(Turn, u64, u64)> {
         if !self.is_sending() || self.free_slots() == 0 {
             return None;
         }
-        if self.total_in_flight() < u64::from(self.streams) {
-            return Some((self.freed_ns, self.freed_ns));
+        if self.total_in_flight() + (self.sessions.due.len() as u64) < u64::from(self.streams) {
+            return Some((self.sessions.draw(now_ns), self.freed_ns, self.freed_ns));
         }
         let planned_ns = self.next_arrival().filter(|planned_ns| *planned_ns <= now_ns + MAX_LEAD_NS)?;
-        self.arrivals.pop_front();
-        Some((planned_ns, if self.free_slots() == 1 { planned_ns.max(self.freed_ns) } else { planned_ns }))
+        let turn = match self.arrivals.pop_front_if(|arrival| arrival.0 == planned_ns) {
+            Some((_, named)) => named.unwrap_or_else(|| self.sessions.draw(planned_ns)),
+            None => self.sessions.due.pop()?.1,
+        };
+        Some((turn, planned_ns, if self.free_slots() == 1 { planned_ns.max(self.freed_ns) } else { planned_ns }))
     }
 
-    fn send(&mut self, now_ns: u64, planned_ns: u64, released_ns: u64) {
+    fn send(&mut self, now_ns: u64, turn: Turn, planned_ns: u64, released_ns: u64) {
         let leaves_ns = planned_ns.max(now_ns);
         let phase = match leaves_ns {
             _ if self.state != State::Sending => Phase::Cooldown,
-            time if time < self.rules.warmup_ns => Phase::Warmup,
+            time if time < self.rules.warmup_ns || self.next_id < self.rules.warmup_requests => Phase::Warmup,
             time if time < self.rules.window_end_ns() => Phase::Measured,
             _ => Phase::Cooldown,
         };
         let holds_slot = self.streams > 0 || self.rules.concurrency_cap.is_some();
-        self.commands.push(Command::Send(Order { id: self.next_id, phase, planned_ns, released_ns, holds_slot }));
+        self.commands.push(Command::Send(Order { id: self.next_id, turn, phase, planned_ns, released_ns, holds_slot }));
         self.next_id += 1;
         self.in_flight[phase as usize] += 1;
         if phase == Phase::Measured {
             self.measured += 1;
+            if self.measured == 1 && self.rules.warmup_requests > 0 {
+                self.notices.push(Notice::WindowOpened { at_ns: leaves_ns });
+            }
             if let Some(ending) = self.rules.requests.reached_by(self.measured) {
-                self.notices.extend(self.arrivals.front().map(|&at_ns| Notice::PlannedUntil { at_ns }));
+                self.notices.extend(self.arrivals.front().map(|&(at_ns, _)| Notice::PlannedUntil { at_ns }));
                 let cooling = State::Cooling { until_ns: leaves_ns + self.rules.cooldown_ns };
                 self.run_out(leaves_ns, ending, if self.rules.cooldown_ns > 0 { cooling } else { State::Draining });
             }
@@ -232,7 +280,9 @@ impl Scheduler {
     fn cut(&mut self, now_ns: u64, ending: Ending) {
         if self.state == State::Sending {
             let end_ns = now_ns.min(self.rules.window_end_ns());
-            self.notices.push(Notice::NeverSent(self.arrivals.drain(..).take_while(|&time| time < end_ns).collect()));
+            let turns_ns = std::iter::from_fn(|| self.sessions.due.pop()).map(|due| due.0);
+            let planned_ns = self.arrivals.drain(..).map(|arrival| arrival.0).chain(turns_ns);
+            self.notices.push(Notice::NeverSent(planned_ns.filter(|&time| time < end_ns).collect()));
         }
         self.notices.push(Notice::SendingStopped { ending, at_ns: now_ns });
         let default_ns = self.rules.duration_ns.value().unwrap_or(u64::MAX).min(MAX_DEFAULT_DRAIN_NS);

@@ -5,6 +5,7 @@
 
 mod driver;
 mod machine;
+mod sessions;
 #[cfg(test)]
 mod tests;
 
@@ -12,9 +13,11 @@ use serde::Serialize;
 
 pub use driver::{Input, Record, Until, drive};
 pub use machine::Scheduler;
+pub use sessions::RowArrival;
 
 use crate::clock::to_s;
 use crate::metrics::Sample;
+use crate::workload::Turn;
 
 /// The most arrivals in one batch, and the queue length above which a profile waits for room.
 pub const MAX_BATCH: usize = 16_384;
@@ -28,10 +31,11 @@ pub enum Phase {
     Cooldown,
 }
 
-/// One request for a worker to send. Its text follows from its id.
+/// One request for a worker to send. Its text follows from its turn.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Order {
     pub id: u64,
+    pub turn: Turn,
     pub phase: Phase,
     pub planned_ns: u64,
     /// The planned time, or later if the request had to wait behind the concurrency cap.
@@ -100,6 +104,8 @@ impl Limit {
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub warmup_ns: u64,
+    /// The warm-up also lasts until so many requests have left.
+    pub warmup_requests: u64,
     pub cooldown_ns: u64,
     /// How long requests in flight may take once sending has stopped, if the user has said.
     pub drain_ns: Option<u64>,
@@ -123,6 +129,11 @@ impl Rules {
         ))
     }
 
+    /// Where the measuring window starts, if that is known beforehand.
+    pub fn window_start_ns(&self) -> u64 {
+        if self.warmup_requests > 0 { u64::MAX } else { self.warmup_ns }
+    }
+
     /// Where the measuring window ends, unless the stage ends before.
     pub fn window_end_ns(&self) -> u64 {
         self.duration_ns.value().map_or(u64::MAX, |duration| duration.saturating_sub(self.cooldown_ns))
@@ -134,13 +145,18 @@ impl Rules {
 pub enum Instruction {
     SetStreams { streams: u32, at_ns: u64 },
     Schedule(Vec<u64>),
+    ScheduleRows(Vec<RowArrival>),
     PlanComplete,
     Stop { ending: Ending, cancel: bool },
 }
 
 impl Instruction {
     pub fn arrivals(&self) -> usize {
-        if let Self::Schedule(times_ns) = self { times_ns.len() } else { 0 }
+        match self {
+            Self::Schedule(times_ns) => times_ns.len(),
+            Self::ScheduleRows(rows) => rows.len(),
+            _ => 0,
+        }
     }
 }
 
@@ -149,6 +165,10 @@ impl Instruction {
 pub enum Notice {
     SendingStopped {
         ending: Ending,
+        at_ns: u64,
+    },
+    /// A warm-up of a number of requests has ended.
+    WindowOpened {
         at_ns: u64,
     },
     WindowClosed {

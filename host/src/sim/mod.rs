@@ -1,14 +1,19 @@
-//! A simulated LLM server: `model` is its arithmetic, with no clock, and `server` serves it over HTTP.
+//! A simulated LLM server: `model` is its arithmetic, with no clock, which `server` serves over
+//! HTTP in real time, and `offline` in virtual time.
 
 mod model;
+mod offline;
 mod prefix_cache;
 mod replies;
 mod server;
+mod workers;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+pub use offline::{ModelledServer, Offline};
 pub use server::Server;
+pub use workers::VirtualWorkers;
 
 use crate::plugin::Parameter;
 

@@ -41,11 +41,19 @@ impl<T> Model<T> {
         Self { settings, cache: PrefixCache::new(settings.cache_tokens), waiting: VecDeque::new(), running: Vec::new() }
     }
 
-    /// False if the queue is full.
-    pub fn submit(&mut self, sequence: Sequence<T>) -> bool {
+    /// An error is an HTTP status and its message.
+    pub fn check_room(&self) -> Result<(), (u16, String)> {
         let fits = self.waiting.len() + self.running.len() < self.settings.slots + self.settings.queue;
-        self.waiting.extend(fits.then_some(sequence));
-        fits
+        if fits { Ok(()) } else { Err((503, "the queue is full".into())) }
+    }
+
+    pub fn submit(&mut self, sequence: Sequence<T>) {
+        self.waiting.push_back(sequence);
+    }
+
+    /// Gives up every request.
+    pub fn drain(&mut self) -> impl Iterator<Item = T> {
+        self.running.drain(..).chain(self.waiting.drain(..)).map(|sequence| sequence.reply)
     }
 
     /// Starts a step and says how long it takes, unless there is nothing to do. A request whose
@@ -69,7 +77,7 @@ impl<T> Model<T> {
     }
 
     /// Ends the step: every running request has one more token.
-    pub fn end_step(&mut self, mut deliver: impl FnMut(&Sequence<T>)) {
+    pub fn end_step(&mut self, mut deliver: impl FnMut(&mut Sequence<T>)) {
         self.running.retain_mut(|sequence| {
             sequence.generated += 1;
             deliver(sequence);
@@ -97,6 +105,9 @@ mod tests {
     /// Submits a 32-token prompt of each word, and gives each step's length in milliseconds.
     fn steps_ms(model: &mut Model<()>, words: &[&str]) -> Vec<f64> {
         for word in words {
+            if model.check_room().is_err() {
+                break;
+            }
             let blocks = blocks([*word; 32].into_iter());
             model.submit(Sequence {
                 reply: (),

@@ -6,7 +6,7 @@ use super::model::Sequence;
 use super::prefix_cache::blocks;
 use super::{MODEL, SimSettings};
 
-const TOKEN: &str = " word";
+pub const TOKEN: &str = " word";
 const DEFAULT_OUTPUT_TOKENS: u64 = 16;
 
 #[derive(Clone, Copy)]
@@ -28,18 +28,20 @@ pub fn read_request(body: &[u8], is_chat: bool, settings: &SimSettings) -> Resul
     let words = texts.flat_map(str::split_whitespace);
     let cap = json["max_completion_tokens"].as_u64().or(json["max_tokens"].as_u64()).unwrap_or(DEFAULT_OUTPUT_TOKENS);
     let (prompt_tokens, output_tokens) = (words.clone().count(), cap.max(1) as usize);
-    if prompt_tokens.saturating_add(output_tokens) > settings.context {
-        return Err((
-            400,
-            format!("{prompt_tokens} + {output_tokens} tokens exceed the context of {}", settings.context),
-        ));
-    }
+    check_context(prompt_tokens, output_tokens, settings)?;
     let reply = Format {
         is_chat,
         is_streamed: json["stream"] == true,
         has_usage: json["stream_options"]["include_usage"] == true,
     };
     Ok(Sequence { reply, blocks: blocks(words), prompt_tokens, output_tokens, cached_tokens: 0, generated: 0 })
+}
+
+pub fn check_context(prompt_tokens: usize, output_tokens: usize, settings: &SimSettings) -> Result<(), (u16, String)> {
+    if prompt_tokens.saturating_add(output_tokens) <= settings.context {
+        return Ok(());
+    }
+    Err((400, format!("{prompt_tokens} + {output_tokens} tokens exceed the context of {}", settings.context)))
 }
 
 impl Format {

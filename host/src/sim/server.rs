@@ -146,9 +146,8 @@ impl Engine {
             .map_err(|error| (413, error.to_string()))?;
         let sequence = read_request(&body.to_bytes(), is_chat, &self.settings)?;
         let (format, (client, tokens)) = (sequence.reply, unbounded_channel());
-        if !self.model.borrow_mut().submit(sequence.replying_to((format, client))) {
-            return Err((503, "the queue is full".into()));
-        }
+        self.model.borrow().check_room()?;
+        self.model.borrow_mut().submit(sequence.replying_to((format, client)));
         self.has_work.notify_one();
         Ok(typed(
             if format.is_streamed { "text/event-stream" } else { "application/json" },

@@ -1,38 +1,128 @@
-//! What each request asks for. A request's text is a pure function of the seed, the salt and its
-//! number, so any worker can build it, and building it is little more than a copy.
+//! What each request asks for: synthetic text, or a row of the user's data. All but a session's
+//! history follows from the seed, the salt and the request's [`Turn`], so any worker can build it.
 
+mod corpus;
+mod counter;
 mod lengths;
+mod script;
+mod shuffle;
 mod tokenizer;
+mod transcript;
 mod vocabulary;
 
 use std::sync::Arc;
 
-use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
+use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use sha2::{Digest, Sha256};
 
+pub use corpus::Corpus;
+pub use counter::TokenCounter;
 pub use lengths::{Lengths, MAX_TOKENS};
+pub use script::{Request, Script};
 pub use tokenizer::Tokenizer;
+pub use transcript::Transcript;
 pub use vocabulary::Vocabulary;
 
-/// So many words open each prompt with a draw of their own, which fills a usual cache block.
-const SALTED_WORDS: usize = 16;
-const CORPUS_WORDS: usize = 16_384;
+use crate::data::Data;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct TokenCounts {
-    pub prompt: u32,
-    pub output: u32,
-}
+/// Named prompt and output lengths.
+pub const PRESETS: [(&str, u32, u32); 4] =
+    [("latency", 128, 128), ("throughput", 1024, 128), ("long-context", 32_000, 100), ("generation-heavy", 1000, 2000)];
 
-/// Synthetic prompts of chosen lengths.
 #[derive(Clone)]
 pub struct Workload {
+    pub seed: u64,
+    pub corpus: Arc<Corpus>,
+    pub data: Option<Arc<Data>>,
     pub prompt_tokens: Lengths,
     pub output_tokens: Lengths,
-    seed: u64,
-    corpus: Arc<Corpus>,
+    /// Whether `output_tokens` holds even for rows that have a length of their own.
+    pub overrides_output: bool,
+    /// The turns of a synthetic session.
+    pub turns: Lengths,
+    /// The least and the most time between a reply and the next turn.
+    pub think_ns: (u64, u64),
+    /// The share of each opening prompt that is one of so many shared prefixes.
+    pub prefix_share: f64,
+    pub prefixes: u64,
+    /// Whether the data's text is sent without a salt.
+    pub verbatim: bool,
+}
+
+impl Workload {
+    /// Single synthetic prompts.
+    pub fn synthetic(prompt_tokens: Lengths, output_tokens: Lengths, seed: u64, corpus: Arc<Corpus>) -> Self {
+        Self {
+            seed,
+            corpus,
+            data: None,
+            prompt_tokens,
+            output_tokens,
+            overrides_output: false,
+            turns: Lengths::Exact(1),
+            think_ns: (0, 0),
+            prefix_share: 0.0,
+            prefixes: 1,
+            verbatim: false,
+        }
+    }
+
+    /// Single synthetic prompts of these lengths, in the same words.
+    pub fn with_exact(&self, prompt_tokens: u32, output_tokens: u32) -> Self {
+        Self::synthetic(Lengths::Exact(prompt_tokens), Lengths::Exact(output_tokens), self.seed, self.corpus.clone())
+    }
+
+    /// Whether the server's prefix cache is meant to be hit in ways that [`Asked::shared`] cannot count.
+    pub fn has_shared_blocks(&self) -> bool {
+        self.data.as_ref().is_some_and(|data| data.facts.block_tokens.is_some())
+    }
+}
+
+/// One conversation, which is often one request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Session {
+    /// The one that the workload gives at this draw of the stage.
+    Drawn(u64),
+    /// The one that starts at this row of the data.
+    AtRow(u64),
+}
+
+impl Session {
+    pub fn number(self) -> u64 {
+        let (Self::Drawn(number) | Self::AtRow(number)) = self;
+        number
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Turn {
+    pub session: Session,
+    /// From 0.
+    pub number: u32,
+}
+
+impl Turn {
+    pub fn opening(draw: u64) -> Self {
+        Self { session: Session::Drawn(draw), number: 0 }
+    }
+}
+
+/// What a request asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Asked {
+    pub prompt: u32,
+    pub output: u32,
+    /// Whether the prompt holds text whose tokens were not counted.
+    pub is_estimate: bool,
+    /// The prompt's tokens that the server was meant to have seen before.
+    pub shared: u32,
+    /// The line of the data file.
+    pub line: Option<u32>,
+    /// Whether the stage has used the data up, and begun again.
+    pub is_repeat: bool,
+    /// The think time before the session's next turn, if it has one.
+    pub next_after_ns: Option<u64>,
 }
 
 /// Keeps one attempt at one stage out of the cache that any other has filled.
@@ -44,95 +134,14 @@ impl Salt {
         let digest = Sha256::new().chain_update(run_salt).chain_update([0]).chain_update(purpose).finalize();
         Self(digest[..8].iter().fold(0, |salt, &byte| salt << 8 | u64::from(byte)))
     }
-}
 
-struct Corpus {
-    vocabulary: Vocabulary,
-    /// Random followers, each after its space, and where each starts.
-    text: String,
-    starts: Vec<usize>,
-}
-
-impl Workload {
-    pub fn new(prompt_tokens: Lengths, output_tokens: Lengths, seed: u64, vocabulary: Vocabulary) -> Self {
-        let mut random = Pcg64Mcg::seed_from_u64(seed);
-        let (mut text, mut starts) = (String::new(), vec![0]);
-        for word in vocabulary.followers.choose_iter(&mut random).into_iter().flatten().take(CORPUS_WORDS) {
-            text.extend([" ", word]);
-            starts.push(text.len());
-        }
-        Self { prompt_tokens, output_tokens, seed, corpus: Arc::new(Corpus { vocabulary, text, starts }) }
-    }
-
-    /// The lengths of a stage's request. They depend on the seed alone, so stages compare fairly.
-    pub fn token_counts(&self, id: u64) -> TokenCounts {
-        TokenCounts {
-            prompt: self.prompt_tokens.sample(&mut random_for(self.seed ^ 1 << 62, id)),
-            output: self.output_tokens.sample(&mut random_for(self.seed ^ 1 << 63, id)),
-        }
-    }
-
-    /// Appends a prompt of so many words. It needs no escaping in JSON.
-    pub fn write_prompt(&self, out: &mut Vec<u8>, salt: Salt, id: u64, words: usize) {
-        let Corpus { vocabulary: Vocabulary { openers, followers }, text, starts } = &*self.corpus;
-        let mut salted = random_for(salt.0, id);
-        for place in 0..words.min(SALTED_WORDS) {
-            let (gap, list) = if place == 0 { ("", openers) } else { (" ", followers) };
-            out.extend_from_slice(gap.as_bytes());
-            out.extend_from_slice(list[salted.random_range(0..list.len())].as_bytes());
-        }
-        let mut first = random_for(self.seed, id).random_range(0..CORPUS_WORDS);
-        let mut left = words.saturating_sub(SALTED_WORDS);
-        while left > 0 {
-            let taken = left.min(CORPUS_WORDS - first);
-            out.extend_from_slice(&text.as_bytes()[starts[first]..starts[first + taken]]);
-            (first, left) = (0, left - taken);
-        }
+    /// A salt of its own for each variant.
+    fn varied(self, variant: u64) -> Self {
+        Self(rand::Rng::next_u64(&mut random_for(!self.0, variant)))
     }
 }
 
-fn random_for(seed: u64, id: u64) -> Pcg64Mcg {
+fn random_for(seed: u64, key: u64) -> Pcg64Mcg {
     // The golden-ratio step keeps one seed's requests from being another seed's, shifted by one.
-    Pcg64Mcg::seed_from_u64(seed.wrapping_add(id.wrapping_mul(0x9e37_79b9_7f4a_7c15)))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::HashSet;
-
-    use super::*;
-
-    fn workload(seed: u64) -> Workload {
-        Workload::new(Lengths::Uniform(10, 1000), Lengths::Exact(5), seed, Vocabulary::usual())
-    }
-
-    fn prompt(workload: &Workload, salt: Salt, id: u64, words: usize) -> String {
-        let mut out = Vec::new();
-        workload.write_prompt(&mut out, salt, id, words);
-        String::from_utf8(out).unwrap()
-    }
-
-    #[test]
-    fn prompts_have_exactly_the_asked_words() {
-        for words in [1, 2, 16, 17, 256, 100_000] {
-            let prompt = prompt(&workload(42), Salt::new("a", "0"), 3, words);
-            assert_eq!((prompt.split(' ').count(), prompt.split_whitespace().count()), (words, words));
-            assert!(prompt.bytes().all(|byte| byte == b' ' || byte.is_ascii_lowercase()));
-        }
-    }
-
-    #[test]
-    fn no_two_prompts_open_alike_across_requests_stages_and_runs() {
-        let (workload, mut openings) = (workload(42), HashSet::new());
-        for salt in [Salt::new("a", "0"), Salt::new("a", "1"), Salt::new("b", "0")] {
-            assert!((0..20_000).all(|id| openings.insert(prompt(&workload, salt, id, 8))));
-        }
-    }
-
-    #[test]
-    fn the_seed_fixes_the_lengths() {
-        let lengths = |workload: Workload| (0..20).map(|id| workload.token_counts(id).prompt).collect::<Vec<_>>();
-        assert_eq!(lengths(workload(1)), lengths(workload(1)));
-        assert_ne!(lengths(workload(1)), lengths(workload(2)));
-    }
+    Pcg64Mcg::seed_from_u64(seed.wrapping_add(key.wrapping_mul(0x9e37_79b9_7f4a_7c15)))
 }

@@ -42,6 +42,15 @@ pub struct Reply {
     pub unparsable_events: u64,
     /// The output, if it was to be kept.
     pub text: Option<String>,
+    /// The bytes of reasoning with which `text` opens.
+    pub reasoning_bytes: usize,
+}
+
+impl Reply {
+    /// The kept text without its reasoning, unless there is none.
+    pub fn answer(&self) -> Option<&str> {
+        self.text.as_ref()?.get(self.reasoning_bytes..).filter(|answer| !answer.is_empty())
+    }
 }
 
 /// Whether to go on reading.
@@ -236,6 +245,8 @@ impl Tally {
         }
         if output.answer {
             reply.first_answer_ns.get_or_insert(at_ns);
+        } else if reply.first_answer_ns.is_none() {
+            reply.reasoning_bytes = reply.text.as_ref().map_or(0, String::len);
         }
         reply.shows_reasoning |= output.reasoning;
         if reply.output_ns.len() > self.max_chunks {

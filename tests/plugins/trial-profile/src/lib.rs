@@ -2,7 +2,8 @@
 
 use std::hint::black_box;
 
-use loadcell_sdk::{Description, Load, Parameter, Profile, Result, Run, Stage, json};
+use loadcell_sdk::statistics::{Trend, t_quantile, wilson};
+use loadcell_sdk::{Description, Load, Parameter, Profile, Result, Run, Stage, Value, json};
 
 struct Trial;
 
@@ -19,6 +20,7 @@ impl Profile for Trial {
         run.conclude(json!({ "own_seed": run.parameters.get::<u64>("seed")?, "run_seed": run.seed }));
         match act.as_str() {
             "steer" => return steer(run),
+            "statistics" => run.conclude(statistics()),
             "starve" => return starve(),
             "spin-in-stage" => return spin_in_stage(),
             _ => drop(run.stage(Load::streams(1))?),
@@ -36,6 +38,21 @@ impl Profile for Trial {
             _ => Ok(()),
         }
     }
+}
+
+/// The SDK's statistics, as they come out in Wasm.
+fn statistics() -> Value {
+    let counts = [(95, 100, 0.95), (50, 100, 0.95), (95, 100, 0.99), (990, 1000, 0.95), (40, 40, 0.95), (0, 0, 0.95)];
+    let impossible = [(10, 5, 0.95), (-3, 100, 0.95), (150, 100, 0.95)];
+    let interval = |(met, count, confidence): (i32, i32, f64)| wilson(met.into(), count.into(), confidence);
+    let line = |effective_count| Trend::fit((0..10).map(f64::from).map(|x| (x, 2.0 * x + 1.0)), effective_count, 0.95);
+    json!({
+        "wilson": counts.map(interval),
+        "impossible": impossible.map(interval),
+        "t": ([10.0, 30.0, 1000.0, 1.0, 0.0, -1.0].map(|freedom| t_quantile(0.975, freedom))),
+        "slope": line(10.0).map(|trend| trend.slope),
+        "rises": ([10.0, 2.0, 1.0].map(|count| line(count).is_some_and(|trend| trend.is_rising(0.1)))),
+    })
 }
 
 fn spin() -> ! {

@@ -1,13 +1,17 @@
-//! What the console shows when a run ends: one table, the warnings, and a closing sentence.
+//! What the console shows when a run ends: the tables, the warnings, and a closing sentence.
+
+mod tables;
 
 use std::path::Path;
+
+pub use tables::figure;
+use tables::percent;
 
 use crate::metrics::{Metric, Summary, TokenSource};
 use crate::report::{Report, StageRecord, Status};
 use crate::text::{counted, printable};
 
 const COLUMNS: usize = 100;
-const LABEL_COLUMNS: usize = 21;
 
 pub fn render(report: &Report, folder: &Path) -> String {
     if report.stages.is_empty() {
@@ -17,7 +21,9 @@ pub fn render(report: &Report, folder: &Path) -> String {
         |stage: &StageRecord| stage.summary.requests.succeeded > 0 || stage.summary.metrics.get(Metric::Ttft).is_some();
     let mut blocks = Vec::new();
     if report.stages.iter().any(measured_anything) {
-        blocks.extend([table(&report.stages), remarks(report).map(|remark| wrap(&remark, "")).collect()]);
+        blocks.extend([tables::stages(&report.stages), tables::attainment(report)]);
+        blocks.extend(busiest(report).map(tables::turns));
+        blocks.push(remarks(report).map(|remark| wrap(&remark, "")).collect());
     }
     blocks.push(warnings(&report.stages));
     blocks.push(format!(
@@ -28,46 +34,14 @@ pub fn render(report: &Report, folder: &Path) -> String {
     blocks.iter().filter(|block| !block.is_empty()).map(|block| format!("\n{block}")).collect()
 }
 
-/// Three digits or more, in at most six columns. What was not measured is a dash.
-pub fn figure(value: Option<f64>) -> String {
-    match value {
-        None => "-".into(),
-        Some(value) if value < 0.9995 => format!("{value:.3}"),
-        Some(value) if value < 9.995 => format!("{value:.2}"),
-        Some(value) if value < 999.95 => format!("{value:.1}"),
-        Some(value) if value < 999_999.5 => format!("{value:.0}"),
-        Some(value) => format!("{value:.1e}"),
-    }
+/// The stage with the most successes.
+fn busiest(report: &Report) -> Option<&StageRecord> {
+    report.stages.iter().max_by_key(|stage| stage.summary.requests.succeeded)
 }
 
-fn table(stages: &[StageRecord]) -> String {
-    let row = |label: &str, cells: &[String]| {
-        let cells: String = cells.iter().map(|cell| format!("{cell:>7}")).collect();
-        format!("{:<LABEL_COLUMNS$}{cells}\n", printable(label, LABEL_COLUMNS))
-    };
-    let groups = format!(
-        "{:LABEL_COLUMNS$}{:>21}{:>14}{:>14}{:>14}{:>14}\n",
-        "", "requests", "per second", "TTFT ms", "TPOT ms", "E2E ms"
-    );
-    let heads = ["ok", "failed", "cut", "req", "tokens", "p50", "p99", "p50", "p99", "p50", "p99"].map(String::from);
-    let rows = stages.iter().map(|stage| {
-        let Summary { requests, throughput, metrics, .. } = &stage.summary;
-        let count = |count: u64| if count < 1_000_000 { count.to_string() } else { figure(Some(count as f64)) };
-        let counts = [requests.succeeded, requests.failed, requests.cut_off].map(count);
-        let latencies = [Metric::Ttft, Metric::Tpot, Metric::E2e].map(|metric| metrics.get(metric));
-        let latencies = latencies
-            .iter()
-            .flat_map(|latency| [latency.map(|latency| latency.p50), latency.map(|latency| latency.p99)]);
-        let figures =
-            [throughput.requests_per_s, throughput.output_tokens_per_s].into_iter().chain(latencies).map(figure);
-        row(&stage.label, &counts.into_iter().chain(figures).collect::<Vec<_>>())
-    });
-    [groups, row("stage", &heads)].into_iter().chain(rows).collect()
-}
-
-/// What a reader needs beside the table, from the stage with the most successes.
+/// What a reader needs beside the tables.
 fn remarks(report: &Report) -> impl Iterator<Item = String> {
-    let summary = report.stages.iter().map(|stage| &stage.summary).max_by_key(|summary| summary.requests.succeeded);
+    let summary = busiest(report).map(|stage| &stage.summary);
     let median = |metric| summary?.metrics.get(metric).map(|statistics| statistics.p50);
     let reasoning = match (median(Metric::Ttft), median(Metric::Ttfa)) {
         (Some(ttft), Some(ttfa)) if ttfa > ttft => {
@@ -83,7 +57,18 @@ fn remarks(report: &Report) -> impl Iterator<Item = String> {
     let reopened = (reconnects > 0).then(|| {
         format!("{} found a kept connection closed, and went out on a new one.", counted(reconnects, "request"))
     });
-    [summary.and_then(token_counts), estimated, reasoning, reopened].into_iter().flatten()
+    [summary.and_then(token_counts), estimated, summary.and_then(sharing), reasoning, reopened].into_iter().flatten()
+}
+
+fn sharing(summary: &Summary) -> Option<String> {
+    let measured =
+        summary.tokens.cached_share.map_or("the server does not say how many it had cached".into(), |share| {
+            format!("the server had {} cached", percent(Some(share)))
+        });
+    let shared =
+        summary.tokens.shared_share.map(|share| format!("{:.1}% of prompt tokens were shared, and ", share * 100.0));
+    let has_hits = summary.tokens.cached_share.is_some_and(|share| share >= 0.1);
+    (shared.is_some() || has_hits).then(|| format!("Prefix cache: {}{measured}.", shared.unwrap_or_default()))
 }
 
 fn token_counts(summary: &Summary) -> Option<String> {
@@ -137,9 +122,21 @@ fn closing(report: &Report) -> Option<String> {
         (report.status == Status::Interrupted)
             .then(|| format!("Interrupted, with {} kept.", counted(report.stages.len() as u64, "stage"))),
         report.simulated.then(|| "These figures are simulated.".into()),
+        report.dry_run.then(|| extent(report)),
         concluded.map(|summary| printable(summary, 1000)).or(highest),
     ];
     sentences.into_iter().flatten().reduce(|text, sentence| format!("{text} {sentence}"))
+}
+
+/// What a dry run says of the real one.
+fn extent(report: &Report) -> String {
+    let summaries = || report.stages.iter().map(|stage| &stage.summary);
+    let requests =
+        summaries().map(|summary| summary.requests.sent + summary.requests.warmup + summary.requests.cooldown);
+    let elapsed =
+        std::time::Duration::from_secs(summaries().map(|summary| summary.elapsed_s).sum::<f64>().ceil() as u64);
+    let (stages, requests) = (counted(report.stages.len() as u64, "stage"), counted(requests.sum(), "request"));
+    format!("On that model, {stages} would send {requests} and take {}.", humantime::format_duration(elapsed))
 }
 
 fn wrap(text: &str, indent: &str) -> String {
@@ -157,15 +154,4 @@ fn wrap(text: &str, indent: &str) -> String {
         column += width;
     }
     wrapped + "\n"
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn figures_fit_six_columns_at_any_size() {
-        let shown = [0.0421, 9.996, 999.96, 999_999.4, 12_345_678.0].map(|value| figure(Some(value)));
-        assert_eq!(shown, ["0.042", "10.0", "1000", "999999", "1.2e7"]);
-    }
 }

@@ -1,0 +1,76 @@
+//! The share of a stage's requests that met the objectives.
+//!
+//! Verdicts are counted in the order of sending, and no further than the first that is not known.
+//! Counting them as they come would favour the fast.
+
+use std::collections::VecDeque;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::objectives::{MISSES, Verdict};
+
+/// The normal quantile for a 95% interval.
+const Z: f64 = 1.959_963_984_540_054;
+
+#[derive(Default)]
+pub struct Tally {
+    pub met: u64,
+    pub judged: u64,
+    missed_by: [u64; MISSES.len()],
+    /// The verdicts from request `next_id` on.
+    pending: VecDeque<Option<Verdict>>,
+    next_id: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Attainment {
+    pub share: Option<f64>,
+    /// Wilson's score interval.
+    pub ci95: Option<[f64; 2]>,
+    pub met: u64,
+    pub judged: u64,
+    pub left_out: u64,
+    pub missed_by: Map<String, Value>,
+}
+
+impl Tally {
+    /// A request that is not measured takes `Unmeasurable`, so that it holds up no other.
+    pub fn add(&mut self, id: u64, verdict: Verdict) {
+        let Some(place) = id.checked_sub(self.next_id).map(|place| place as usize) else { return };
+        if place >= self.pending.len() {
+            self.pending.resize(place + 1, None);
+        }
+        self.pending[place] = Some(verdict);
+        while let Some(Some(verdict)) =
+            self.pending.pop_front_if(|next| next.is_some_and(|next| next != Verdict::Undecided))
+        {
+            self.next_id += 1;
+            self.met += u64::from(verdict == Verdict::Met);
+            self.judged += u64::from(verdict.is_met().is_some());
+            if let Verdict::Missed(reasons) = verdict {
+                self.missed_by.iter_mut().enumerate().for_each(|(bit, count)| *count += u64::from(reasons >> bit & 1));
+            }
+        }
+    }
+
+    pub fn attainment(&self, sent: u64) -> Attainment {
+        let count = self.judged as f64;
+        let share = (self.judged > 0).then(|| self.met as f64 / count);
+        let ci95 = share.map(|share| {
+            let (centre, scale) = (share + Z * Z / (2.0 * count), 1.0 + Z * Z / count);
+            let reach = Z * (share * (1.0 - share) / count + (Z / (2.0 * count)).powi(2)).sqrt();
+            [((centre - reach) / scale).clamp(0.0, share), ((centre + reach) / scale).clamp(share, 1.0)]
+        });
+        let misses = MISSES.into_iter().zip(self.missed_by).filter(|miss| miss.1 > 0);
+        let missed_by = misses.map(|(reason, count)| (reason.into(), count.into())).collect();
+        Attainment {
+            share,
+            ci95,
+            met: self.met,
+            judged: self.judged,
+            left_out: sent.saturating_sub(self.judged),
+            missed_by,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The one parser for metric expressions: `ttft`, `ttft.p99`, `ttft=500ms`, `ttft.p99<500ms`.
+
+use super::{Ledger, Metric};
+use crate::text::printable;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Comparison {
+    /// `<`, `<=` or `=`.
+    AtMost,
+    /// `>` or `>=`.
+    AtLeast,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expression {
+    /// As the report has it, such as `ttft_ms`.
+    pub name: String,
+    pub statistic: Option<String>,
+    /// In the metric's own unit.
+    pub bound: Option<(Comparison, f64)>,
+}
+
+impl Expression {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_lowercase();
+        let (figure, bound) = text.split_at(text.find(['<', '>', '=', ':']).unwrap_or(text.len()));
+        let (written, statistic) =
+            figure.split_once('.').map_or((figure, None), |parts| (parts.0, Some(parts.1.trim())));
+        let written = written.trim().replace('-', "_").replace("e2el", "e2e");
+        let timed = format!("{written}_ms");
+        let name = if Metric::named(&timed).is_some() { timed } else { written.clone() };
+        match statistic {
+            Some(statistic) => Ledger::default().figure(&name, statistic, 0, None).map(drop)?,
+            None => Ledger::check_name(&name)?,
+        }
+        let comparison = if bound.starts_with('>') { Comparison::AtLeast } else { Comparison::AtMost };
+        let value =
+            (!bound.is_empty()).then(|| value_of(bound.trim_start_matches(['<', '>', '=', ':']), &written, &name));
+        Ok(Self {
+            name,
+            statistic: statistic.map(String::from),
+            bound: value.transpose()?.map(|value| (comparison, value)),
+        })
+    }
+}
+
+/// A bare time is refused: other tools read it as milliseconds, and the other flags here as seconds.
+fn value_of(text: &str, written_name: &str, name: &str) -> Result<f64, String> {
+    let (text, shown) = (text.trim(), printable(text, 60));
+    match text.parse::<f64>().ok().filter(|value| value.is_finite()) {
+        Some(value) if written_name == name => Ok(value),
+        Some(_) => Err(format!("`{shown}` needs its unit, as in {shown}ms or {shown}s")),
+        None if name.ends_with("_ms") => humantime::parse_duration(text)
+            .map(|time| time.as_nanos() as f64 / 1e6)
+            .map_err(|_| format!("`{shown}` is not a time, such as 500ms or 2s")),
+        None => Err(format!("`{shown}` is not a number")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_statistics_and_bounds_are_read() {
+        let expected = |statistic: Option<&str>, bound| {
+            Ok(Expression { name: "ttft_ms".into(), statistic: statistic.map(String::from), bound })
+        };
+        assert_eq!(Expression::parse("TTFT"), expected(None, None));
+        assert_eq!(Expression::parse("ttft.p99.9 <= 0.5s"), expected(Some("p99.9"), Some((Comparison::AtMost, 500.0))));
+        assert_eq!(Expression::parse("ttft_ms>55"), expected(None, Some((Comparison::AtLeast, 55.0))));
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        let error = |text| Expression::parse(text).unwrap_err();
+        assert_eq!(error("ttft=500"), "`500` needs its unit, as in 500ms or 500s");
+        assert!(
+            error("tfft=5ms").contains("did you mean `ttft_ms`") && error("ttft.avg").contains("no statistic `avg`")
+        );
+    }
+}

@@ -1,0 +1,89 @@
+//! The threads of a stage in real time, and the channels between them:
+//!
+//! ```text
+//! profile ----+                  +--> workers
+//!             +--> scheduler <---+
+//! warden -----+        |
+//!    ^                 v
+//!    +--- ledger <-- recorder --> requests.jsonl
+//! ```
+
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+
+use super::stage::{CHECK_EVERY_NS, Parts, Recorder, Running, check};
+use crate::backend::{Job, Threads};
+use crate::metrics::ClientLoad;
+use crate::plugin::Constraint;
+use crate::scheduler::{Input, Instruction, Until, drive};
+
+/// Time for the threads to start and the first connection to open, before the clock does.
+const LEAD: Duration = Duration::from_millis(3);
+/// The recorder takes what has gathered, which spares the scheduler waking it for each request.
+const RECORD_EVERY: Duration = Duration::from_millis(10);
+
+pub struct RealTime {
+    inbox: Sender<Input>,
+    scheduler: JoinHandle<ClientLoad>,
+    recorder: JoinHandle<Result<()>>,
+    warden: JoinHandle<Result<Vec<Constraint>>>,
+}
+
+impl RealTime {
+    pub fn start(parts: Parts, job: Job, workers: usize) -> Result<Self> {
+        let Parts { scheduler, view, mut constraints, log, tokenizer, observer } = parts;
+        let ((inbox, inputs), (records, recorded), (recording, has_closed)) = (channel(), channel(), channel::<()>());
+        let named = |name: &str| Builder::new().name(name.into());
+        let mut recorder = Recorder { view: view.clone(), log: Ok(log), tokenizer, scheduler: inbox.clone() };
+        let recorder = named("recorder").spawn(move || {
+            let _held_until_closed = recording;
+            while let Ok(first) = recorded.recv() {
+                std::thread::sleep(RECORD_EVERY);
+                [first].into_iter().chain(recorded.try_iter()).for_each(|record| recorder.take(record));
+                recorder.flush(false);
+            }
+            recorder.close()
+        })?;
+        let warden = {
+            let (view, inbox) = (view.clone(), inbox.clone());
+            named("warden").spawn(move || {
+                while has_closed.recv_timeout(Duration::from_nanos(CHECK_EVERY_NS)) == Err(RecvTimeoutError::Timeout) {
+                    check(&mut constraints, &view, &inbox)?;
+                    observer.stage_running(&view);
+                }
+                check(&mut constraints, &view, &inbox).map(|()| constraints)
+            })?
+        };
+        let (mut threads, clock) = Threads::start(workers, job, LEAD, &inbox)?;
+        view.clock.get_or_init(|| clock);
+        let scheduler = named("scheduler").spawn(move || {
+            drive(scheduler, clock, &inputs, &mut threads, move |record| drop(records.send(record)));
+            threads.retire()
+        })?;
+        Ok(Self { inbox, scheduler, recorder, warden })
+    }
+}
+
+impl Running for RealTime {
+    fn inbox(&self) -> &Sender<Input> {
+        &self.inbox
+    }
+
+    fn wait(&mut self, until: Until) -> bool {
+        let (answer, answered) = channel();
+        let _ = self.inbox.send(Input::Await(until, answer));
+        answered.recv().unwrap_or(false)
+    }
+
+    fn finish(self: Box<Self>) -> (ClientLoad, Result<Vec<Constraint>>) {
+        let _ = self.inbox.send(Input::Instruct(Instruction::PlanComplete));
+        let crashed = |_| anyhow!("a thread of loadcell crashed; please report this");
+        let (client, recorded, constraints) = (self.scheduler.join(), self.recorder.join(), self.warden.join());
+        let load = client.as_ref().copied().unwrap_or_default();
+        let recorded = client.map_err(crashed).and(recorded.map_err(crashed).flatten());
+        (load, recorded.and(constraints.map_err(crashed).flatten()))
+    }
+}
