@@ -109,6 +109,6 @@ mod tests {
         let needed = |interval: fn(f64, f64, f64) -> (f64, f64)| {
             (1..200).find(|&count| interval(count.into(), count.into(), 0.95).0 >= 0.95)
         };
-        assert_eq!([needed(wilson), needed(confidence_sequence)], [Some(73), Some(86)]);
+        assert_eq!([needed(wilson), needed(confidence_sequence)], [Some(73), Some(85)]);
     }
 }

@@ -5,6 +5,7 @@ mod harness;
 mod mock;
 
 mod access;
+mod goodput_simulation;
 mod interruption;
 mod plugins;
 mod probing;
@@ -13,4 +14,6 @@ mod real_servers;
 mod replies;
 mod ruler;
 mod scenarios;
+mod searches;
 mod tokens;
+mod workloads;

@@ -137,3 +137,26 @@ fn captured_errors_give_the_servers_own_words() {
             .says(words);
     }
 }
+
+#[test]
+#[ignore = "needs llama.cpp; .ci/run runs it"]
+fn a_goodput_search_of_llama_cpp_completes() {
+    let words = "run goodput --slo ttft=2s --initial-streams 1 --max-probes 3 --max-requests 10 --max-duration 1m";
+    let run =
+        loadcell(&format!("{words} --prompt-tokens 16 --output-tokens 4 --target {}", from_ci("REAL_LLAMACPP_URL")))
+            .exits(0);
+    let conclusion = &run.report["conclusion"];
+    assert!(conclusion["stop_reason"].is_string() && conclusion["probes"][0]["judged"] == 10, "{conclusion}");
+}
+
+#[test]
+#[ignore = "needs llama.cpp and the public data; .ci/run runs it"]
+fn llama_cpp_has_a_session_s_history_in_its_cache() {
+    let data = format!("--data {}/sharegpt-format-fastchat.json --turns all", from_ci("PUBLIC_DATA"));
+    let run = loadcell(&format!("run synchronous {data} --max-requests 8 --target {}", from_ci("REAL_LLAMACPP_URL")))
+        .exits(0);
+    let figure = |turn: usize, pointer| run.stage(0)["turns"][turn].pointer(pointer).and_then(Value::as_f64).unwrap();
+    assert!(figure(1, "/prompt_tokens/mean") > figure(0, "/prompt_tokens/mean") + 10.0, "{}", run.stdout);
+    assert!(figure(1, "/cached_share") > figure(0, "/cached_share"), "{}", run.stdout);
+    assert!(!run.warnings(0).iter().any(|code| ["cache-hits", "prompt-truncated"].contains(code)), "{}", run.stdout);
+}

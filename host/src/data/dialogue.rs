@@ -54,7 +54,7 @@ pub fn read_messages(items: &[Value]) -> Result<Vec<Said>, String> {
         let either = |names: [&str; 2]| names.iter().find_map(|name| item.get(name)).unwrap_or(&Value::Null);
         let name =
             either(["role", "from"]).as_str().ok_or_else(|| format!("message {place} has no `role` or `from`"))?;
-        let role = Role::ALL.iter().find(|role| role.1.iter().any(|known| known.eq_ignore_ascii_case(name)));
+        let role = Role::ALL.iter().find(|role| role.1.iter().any(|known| known.eq_ignore_ascii_case(name.trim())));
         let role = role.ok_or_else(|| {
             format!(
                 "message {place} has the role `{}`; only system, user and assistant can be sent",

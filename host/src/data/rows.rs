@@ -45,6 +45,7 @@ pub struct Reader<'a> {
     has_sessions: bool,
     has_conversations: bool,
     without_user: u64,
+    without_output: u64,
     failed: u64,
     raised_from_zero: u64,
 }
@@ -65,6 +66,7 @@ impl<'a> Reader<'a> {
             has_sessions: false,
             has_conversations: false,
             without_user: 0,
+            without_output: 0,
             failed: 0,
             raised_from_zero: 0,
         })
@@ -238,7 +240,10 @@ impl<'a> Reader<'a> {
     }
 
     fn blocks(&mut self, cell: Cell, prompt: u32) -> Result<Content, String> {
-        let id = |id: &Value| id.as_u64().or(id.as_i64().map(|id| id as u64)).or(id.as_str().map(checksum));
+        let id = |id: &Value| {
+            let signed = id.as_i64().or(id.as_f64().filter(|id| id.fract() == 0.0).map(|id| id as i64));
+            id.as_u64().or(signed.map(|id| id as u64)).or(id.as_str().map(checksum))
+        };
         let ids: Option<Vec<u64>> = cell.list()?.iter().map(id).collect();
         let ids = ids.ok_or_else(|| cell.problem("each id must be a whole number or a string"))?;
         let (size, found) = (self.options.block_tokens, ids.len());
@@ -265,6 +270,7 @@ impl<'a> Reader<'a> {
         // AIPerf, whose field this is, counts milliseconds.
         let unit = delay.and_then(|cell| split_unit(cell.column).1).or(self.options.time_unit);
         let delay_s = self.span(delay, record)?.map(|delay| unit.unwrap_or(Unit::MILLISECONDS).to_s(delay));
+        self.without_output += u64::from(output == 0);
         let mut row = self.details.add(content).map_err(no_room)?;
         (row.prompt_tokens, row.output_tokens, row.delay_s) = (prompt, output, delay_s.unwrap_or(f64::NAN) as f32);
         Ok(row)
@@ -296,6 +302,7 @@ impl<'a> Reader<'a> {
         let notes = [
             (self.without_user, "row", "had no message from a user: left out."),
             (self.failed, "row", "had 0 response tokens, which marks a failed request: left out."),
+            (self.without_output, "row", "had no output length: --output-tokens holds."),
             (self.raised_from_zero, "token count", "of 0: sent as 1."),
         ];
         let notes = notes.into_iter().filter(|note| note.0 > 0);

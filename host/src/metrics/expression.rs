@@ -76,7 +76,7 @@ mod tests {
         let error = |text| Expression::parse(text).unwrap_err();
         assert_eq!(error("ttft=500"), "`500` needs its unit, as in 500ms or 500s");
         assert!(
-            error("tfft=5ms").contains("did you mean `ttft_ms`") && error("ttft.avg").contains("no statistic `avg`")
+            error("tttft_ms=5").contains("did you mean `ttft_ms`") && error("ttft.avg").contains("no statistic `avg`")
         );
     }
 }

@@ -117,6 +117,11 @@ impl Ledger {
         None
     }
 
+    #[cfg(test)]
+    pub fn assume_in_flight(&mut self, requests: u64) {
+        self.in_flight = requests;
+    }
+
     /// No more events will come.
     pub fn close(&mut self) {
         self.close_window(self.last_event_ns.max(self.planned_until_ns));
@@ -143,8 +148,9 @@ impl Ledger {
         let mut verdict = objectives.judge(sample, figures, self.open_loop);
         // One request that hangs must not take all that were sent after it out of the count.
         let age_ms = to_ms(sample.ended_ns.saturating_sub(sample.order.released_ns));
-        let slowest_ms = || self.distribution(Metric::E2e).max();
-        if verdict == Verdict::Undecided && slowest_ms().is_some_and(|slowest_ms| age_ms > 2.0 * slowest_ms) {
+        let is_silent = sample.reply.output_ns.is_empty() && objectives.allow_silence();
+        let is_overdue = self.distribution(Metric::E2e).max().is_some_and(|slowest_ms| age_ms > 2.0 * slowest_ms);
+        if verdict == Verdict::Undecided && is_silent && is_overdue {
             verdict = Verdict::FAILED;
         }
         self.count_verdict(sample.order, verdict);

@@ -57,6 +57,11 @@ impl Objectives {
         self.limits().next().is_none()
     }
 
+    /// Whether a request could stay silent for ever without missing one.
+    pub fn allow_silence(&self) -> bool {
+        self.limits().all(|limit| limit.0 == "tpot_ms")
+    }
+
     /// In an open loop, a request's wait before it left counts against it.
     pub fn judge(&self, sample: &Sample, figures: &Figures, is_open_loop: bool) -> Verdict {
         let (Some(sent_ns), false) = (sample.sent_ns, matches!(sample.outcome, Outcome::Failed(_))) else {

@@ -281,3 +281,74 @@ fn a_plugin_can_ask_about_the_last_seconds() {
     assert_eq!([None, Some(2000), Some(10)].map(e2e), [Ok(Some(200.0)), Ok(Some(300.0)), Ok(None)]);
     assert!(ledger.figure("e2e_ms", "p101", 0, None).is_err());
 }
+
+/// A stage with these objectives, whose requests were sent in this order and end in the reverse one.
+fn judged(objectives: &[&str], is_open_loop: bool, samples: Vec<Sample>) -> Summary {
+    let mut expected = Expectations { window_ns: 0..1000 * MS, ..Expectations::default() };
+    objectives.iter().for_each(|text| expected.objectives.add(text).unwrap());
+    let mut ledger = Ledger::new(expected);
+    ledger.open_loop = is_open_loop;
+    let samples: Vec<_> =
+        samples.into_iter().zip(0..).map(|(sample, id)| changed(sample, |sample| sample.order.id = id)).collect();
+    for sample in &samples {
+        ledger.event(&Event::Sent { order: sample.order, at_ns: sample.sent_ns.unwrap() });
+    }
+    for sample in samples.into_iter().rev() {
+        ledger.event(&Event::Ended(Box::new(sample)));
+    }
+    ledger.notice(Notice::SendingStopped { ending: Ending::new("test", false), at_ns: 1000 * MS });
+    ledger.close();
+    ledger.summary(ClientLoad::default())
+}
+
+fn counts(summary: Summary) -> [u64; 3] {
+    summary.attainment.map(|attainment| [attainment.met, attainment.judged, attainment.left_out]).unwrap()
+}
+
+fn cut_off(sent_ms: u64, chunks_ms: &[u64], after_ms: u64) -> Sample {
+    changed(sample(sent_ms, chunks_ms), |sample| {
+        (sample.outcome, sample.ended_ns, sample.asked.output) = (Outcome::CutOff, (sent_ms + after_ms) * MS, 11)
+    })
+}
+
+#[test]
+fn a_request_must_meet_every_objective_and_a_failure_is_a_miss() {
+    let mut samples = vec![sample(0, &[100, 120]); 95];
+    samples.extend([sample(0, &[101, 110]), sample(0, &[101, 130]), sample(0, &[50, 71]), sample(0, &[50, 90])]);
+    samples.push(changed(sample(0, &[1, 2]), |sample| {
+        sample.outcome = Outcome::Failed(Fault::new(FaultKind::Server, "x"))
+    }));
+    let summary = judged(&["ttft=100ms", "tpot=20ms"], false, samples);
+    let attainment = summary.attainment.unwrap();
+    assert_eq!((attainment.share, summary.throughput.goodput_per_s), (Some(0.95), Some(95.0)));
+    assert_eq!(serde_json::json!(attainment.missed_by), serde_json::json!({ "ttft_ms": 2, "tpot_ms": 3, "failed": 1 }));
+    let [low, high] = attainment.ci95.unwrap();
+    assert!((low - 0.888_250).abs() < 1e-6 && (high - 0.978_456).abs() < 1e-6);
+}
+
+#[test]
+fn in_an_open_loop_the_wait_before_sending_counts() {
+    let late = || vec![changed(sample(500, &[50, 60]), |sample| sample.order.planned_ns = 0)];
+    assert_eq!([true, false].map(|is_open| counts(judged(&["ttfa=100ms"], is_open, late()))), [[0, 1, 0], [1, 1, 0]]);
+}
+
+#[test]
+fn requests_sent_after_an_undecided_one_are_left_out_with_it() {
+    let stage = |cut: Sample| vec![sample(0, &[10, 100]), cut, sample(900, &[10, 20])];
+    assert_eq!(counts(judged(&["e2e=200ms"], false, stage(cut_off(850, &[10], 150)))), [1, 1, 2]);
+    // These three were cut off when their verdicts were already sure.
+    assert_eq!(counts(judged(&["e2e=120ms"], false, stage(cut_off(850, &[10], 150)))), [2, 3, 0]);
+    assert_eq!(counts(judged(&["ttft=50ms"], false, stage(cut_off(850, &[10], 150)))), [3, 3, 0]);
+    assert_eq!(counts(judged(&["tpot=13ms"], false, stage(cut_off(850, &[10], 150)))), [1, 3, 0]);
+    // One that hangs is a miss, and holds up no other.
+    assert_eq!(counts(judged(&["tpot=1s"], false, stage(cut_off(100, &[], 900)))), [2, 3, 0]);
+}
+
+#[test]
+fn a_reply_with_no_figure_for_an_objective_never_passes_it() {
+    let in_one_chunk = changed(sample(0, &[10]), |sample| sample.reply.usage.output_tokens = Some(50));
+    let summary = judged(&["ttft=1s", "tpot=1ms"], false, vec![in_one_chunk]);
+    assert_eq!((summary.throughput.goodput_per_s, counts(summary)), (None, [0, 0, 1]));
+    assert_eq!(counts(judged(&["ttft=1s", "tpot=1ms"], false, vec![sample(0, &[10])])), [1, 1, 0]);
+    assert_eq!(counts(judged(&["tpot=1ms"], false, vec![sample(0, &[10])])), [0, 0, 1]);
+}

@@ -6,6 +6,8 @@ mod description;
 mod observe;
 mod profile;
 mod sandbox;
+#[cfg(test)]
+mod tests;
 mod workload;
 
 use std::path::Path;

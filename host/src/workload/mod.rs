@@ -103,7 +103,7 @@ pub struct Turn {
 }
 
 impl Turn {
-    pub fn opening(draw: u64) -> Self {
+    pub const fn opening(draw: u64) -> Self {
         Self { session: Session::Drawn(draw), number: 0 }
     }
 }

@@ -24,23 +24,28 @@ pub enum Shape {
 }
 
 impl Shape {
-    /// A prompt may open with a bracket too, so the next character has to agree.
-    pub fn of(head: &str) -> Option<Self> {
+    /// `None` if it is not JSON. A prompt may open with a bracket too, so the next character has to agree.
+    pub fn of(head: &str) -> Result<Option<Self>, Problem> {
         let mut marks = head.chars().filter(|c| !c.is_whitespace());
-        match (marks.next()?, marks.next()) {
-            ('[', Some('{' | '"' | '[' | ']') | None) => return Some(Self::Array),
-            ('{', Some('"' | '}' | '\'') | None)
-                if head.trim().lines().next()?.trim_end().ends_with(['{', '[', ',']) =>
-            {
-                return Some(Self::Sequence);
+        let lines = head.lines().map(str::trim).zip(1..).filter(|line| !line.0.is_empty()).take(MAX_TITLE_LINES + 1);
+        let goes_on = lines.clone().next().is_some_and(|first| first.0.ends_with(['{', '[', ',']));
+        match (marks.next(), marks.next()) {
+            (Some('['), Some('{' | '"' | '[' | ']') | None) => return Ok(Some(Self::Array)),
+            (Some('{'), Some('"' | '}' | '\'') | None) => {
+                return Ok(Some(if goes_on { Self::Sequence } else { Self::Lines(1) }));
             }
-            ('{', Some('"' | '}' | '\'') | None) => return Some(Self::Lines(1)),
             _ => {}
         }
-        let mut lines = head.lines().zip(1..).filter(|line| !line.0.trim().is_empty()).take(MAX_TITLE_LINES + 1);
-        let is_row = |line: &(&str, u64)| line.0.trim_start().starts_with("{\"");
-        let first_row = lines.find(is_row)?;
-        lines.all(|line| is_row(&line)).then_some(Self::Lines(first_row.1))
+        let mut from_json = lines.skip_while(|line| {
+            !(["[", "{"].contains(&line.0) || line.0.starts_with("[{\"") || line.0.starts_with("{\""))
+        });
+        match from_json.next() {
+            Some((first, line)) if first.ends_with('}') => {
+                Ok(from_json.all(|next| next.0.starts_with(['{', '`'])).then_some(Self::Lines(line)))
+            }
+            Some((_, line)) => Err(Problem::at(line, "JSON starts here, after other text; remove the lines above it")),
+            None => Ok(None),
+        }
     }
 }
 

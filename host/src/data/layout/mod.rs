@@ -19,7 +19,7 @@ pub fn read(
     mut take: impl FnMut(&Record) -> Result<(), String>,
 ) -> Result<(), Problem> {
     let head = String::from_utf8_lossy(&source.head).into_owned();
-    if let Some(shape) = json::Shape::of(&head) {
+    if let Some(shape) = json::Shape::of(&head)? {
         return json::read(source, shape, columns, &mut take);
     }
     if let Some(header) = table::Header::find(&head, columns)? {

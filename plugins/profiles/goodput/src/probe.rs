@@ -101,7 +101,9 @@ fn stop_once_resolved(stage: &Stage, streams: u32, standard: &Standard) -> Resul
         so_far = counts;
         let worth = 1.0 / dispersion(&waves, counts);
         let interval = confidence_sequence(counts.met * worth, counts.judged * worth, standard.confidence);
-        if waves.len() >= MIN_WAVES && standard.is_settled_by(interval) {
+        // The requests in flight will be counted too, and one of them should not undo the reported interval.
+        let after = |met| standard.is_settled_by(wilson(counts.met + met, counts.judged + 1.0, standard.confidence));
+        if waves.len() >= MIN_WAVES && standard.is_settled_by(interval) && after(0.0) && after(1.0) {
             stage.stop("resolved", false);
             break;
         }

@@ -118,7 +118,7 @@ impl Curve {
             _ => "; the search was ended early, so the peak may be higher",
         };
         let summary = format!(
-            "Throughput peaks at {:.0} output tokens/s ({:.2} requests/s) at a concurrency of {}, and the knee is at {}, \
+            "Once the server has filled, throughput peaks at {:.0} output tokens/s ({:.2} requests/s) at a concurrency of {}, and the knee is at {}, \
              which gives {:.0}% of that{caveat}.",
             peak.1.tokens_per_s,
             peak.1.requests_per_s,
