@@ -17,7 +17,7 @@ pub struct Load {
     label: String,
     cap: Option<u32>,
     ramp_up_s: f64,
-    warm_up: (u64, f64),
+    is_steady: bool,
 }
 
 impl Load {
@@ -51,9 +51,10 @@ impl Load {
         Self { ramp_up_s, ..self }
     }
 
-    /// Measures nothing until so many requests have left and this time has passed.
-    pub fn warm_up(self, requests: u64, duration_s: f64) -> Self {
-        Self { warm_up: (requests, duration_s), ..self }
+    /// For streams: measures only requests that meet the full load. The ramp and the first wave are
+    /// warm-up, and unmeasured requests keep up the load for the last measured ones.
+    pub fn steady(self) -> Self {
+        Self { is_steady: true, ..self }
     }
 
     /// Names the stage in reports.
@@ -64,12 +65,15 @@ impl Load {
     /// Starts a stage with this load, and returns once all of it is planned or sending has stopped.
     pub(crate) fn send(self, seed: u64) -> Result<Stage> {
         let stage = Stage::new(&self.label);
-        stage.set_warmup(self.warm_up.0, self.warm_up.1);
         if let Some(cap) = self.cap {
             stage.set_concurrency_cap(cap);
         }
         match self.shape {
             Shape::Streams(streams) => {
+                if self.is_steady {
+                    stage.set_warmup(streams.into(), self.ramp_up_s);
+                    stage.hold_load();
+                }
                 let first = if self.ramp_up_s > 0.0 { 1 } else { streams };
                 for count in first..=streams {
                     stage.set_streams(count, self.ramp_up_s * f64::from(count - 1) / f64::from(streams));
@@ -89,7 +93,7 @@ impl Load {
     }
 
     fn new(shape: Shape, label: String) -> Self {
-        Self { shape, label, cap: None, ramp_up_s: 0.0, warm_up: (0, 0.0) }
+        Self { shape, label, cap: None, ramp_up_s: 0.0, is_steady: false }
     }
 }
 

@@ -38,12 +38,22 @@ fn the_fast_part_of_a_wave_does_not_decide_a_probe() {
 }
 
 #[test]
+fn a_request_limit_does_not_let_the_judged_requests_meet_an_emptying_server() {
+    let best = |flags: &str| {
+        let run = loadcell(&format!("run goodput --slo e2e=1s --output-tokens 16 --dry-run {flags}")).exits(0);
+        run.report["conclusion"]["best_streams"].clone()
+    };
+    assert_eq!(best("--max-requests 10"), best(""));
+}
+
+#[test]
 fn goodput_needs_an_objective_that_can_be_measured() {
     loadcell("run goodput --target sim").exits(2).says("goodput needs an objective; give one such as --slo ttft=500ms");
     loadcell("run goodput --target sim --slo ttft=1s --no-stream").exits(2).says("cannot be measured with --no-stream");
-    loadcell("run goodput --dry-run --slo tpot=1s --output-tokens 1 --max-duration 1s")
-        .exits(1)
-        .says("no figure for an objective");
+    loadcell("run goodput --target sim --slo tpot=1s --output-tokens 1").exits(2).says("on one token");
+    let whole = Mock::always(Reply::stream().tokens(1, 1, 0).finish(json!({ "completion_tokens": 9 })));
+    let words = format!("run goodput --slo tpot=1s --max-requests 9 --no-probe --target {}", whole.url);
+    loadcell(&words).exits(1).says("no figure for an objective");
     with_slots(4, 20.0, "goodput --slo ttft=5s --max-duration 5s").exits(1).says("raise --max-duration");
 }
 

@@ -38,7 +38,7 @@ fn a_trace_replays_in_order_and_equal_ids_share_just_their_blocks() {
         (column(&run, "planned_s"), column(&run, "data_line")),
         (json!([0.0, 0.001, 0.008, 0.010]), json!([2, 4, 1, 3]))
     );
-    run.says("Mooncake trace, 4 requests over 0.010 s, with times in ms (--time-unit), in blocks of 512 tokens");
+    run.says("Mooncake trace, 4 requests over 10ms, with times in ms, in blocks of 512 tokens");
     posts.sort_by_key(Request::cap);
     assert_eq!(posts.iter().map(Request::words).collect::<Vec<_>>(), [1024, 1024, 600, 513]);
     // Another block may open with the same word by chance.
@@ -82,6 +82,8 @@ fn a_replay_that_cannot_start_says_why_before_any_load() {
     refuses("--data data --from 1h", "time_s,isl\n0,5", "no row lies between --from and --until");
     refuses("--data data", "time_s,isl\n0,5\n1,x", "data:3: `isl`: `x` is not a count of tokens");
     refuses("--data data --prompt-tokens 5", "time_s,isl\n0,5", "--prompt-tokens: --data has its own prompts");
+    refuses("--data data --cooldown 1s", "time_s,isl\n0,5", "--cooldown counts back from a limit");
+    refuses("--think-time 1s", "", "there are none; give --turns");
     refuses("--time-unit s", "", "--time-unit: it needs --data");
     assert!(mock.posts().is_empty());
 }
@@ -120,6 +122,21 @@ fn a_session_carries_the_server_s_answers_forward_without_reasoning_or_failed_tu
     assert_eq!(mock.posts()[3].body["messages"], json!(said.map(|said| json!({ "role": said.0, "content": said.1 }))));
     assert_eq!(column(&run, "turn"), json!([1, 2, 3, 4]));
     run.says("Medians for each turn");
+}
+
+#[test]
+fn a_logged_request_s_own_history_gives_way_to_the_real_one() {
+    let row = |texts: &[&str]| {
+        let said = texts.iter().zip(["user", "assistant"].iter().cycle());
+        let messages: Vec<_> = said.map(|(text, role)| json!({ "role": role, "content": text })).collect();
+        json!({ "conversation_id": 7, "system": "s", "messages": messages, "model": "m" })
+    };
+    let file = format!("{}\n{}", row(&["q1"]), row(&["q1", "a1", "q2"]));
+    let (run, posts) = sent("synchronous --data data --verbatim --max-requests 2 --output-tokens 1", &file);
+    let texts: Vec<_> =
+        posts[1].body["messages"].as_array().unwrap().iter().map(|message| &message["content"]).collect();
+    assert_eq!(texts, ["s", "q1", " a", "q2"]);
+    run.says(r#"Columns: "conversation_id" as session, "messages" as messages, "system" as system; not read: model."#);
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use chrono::NaiveDate;
 
-const WORDED: [&str; 6] = ["%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%a, %d %B %Y", "%A, %B %d, %Y"];
+const WORDED: [&str; 7] =
+    ["%d %B %Y", "%d/%B/%Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%a, %d %B %Y", "%A, %B %d, %Y"];
 const DAY_S: f64 = 86_400.0;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,10 +28,15 @@ impl Dates {
         Self { order, ..Self::default() }
     }
 
+    /// Whether the times so far were of the day alone.
+    pub fn are_undated(&self) -> bool {
+        self.first.is_none()
+    }
+
     pub fn seconds(&mut self, text: &str) -> Result<f64, &'static str> {
-        const UNKNOWN: &str = "is neither a number nor a date and time, such as 2024-05-10 18:15:46.68";
+        const UNKNOWN: &str = "is neither a number nor a date and time, with its year in full and any zone in hours, such as 2024-05-10 18:15:46.68";
         let text = text.trim();
-        let repeated = text.strip_prefix(&self.last.0).filter(|rest| rest.starts_with([' ', 'T', ',']));
+        let repeated = text.strip_prefix(&self.last.0).filter(|rest| rest.starts_with([' ', 'T', ',', ':']));
         let clock = match repeated.ok_or_else(|| split_date(text)) {
             Ok(clock) => clock,
             Err(Some((readings, clock))) => {
@@ -43,7 +49,7 @@ impl Dates {
             Err(None) if self.first.is_none() => text,
             Err(None) => return Err(UNKNOWN),
         };
-        Ok(self.last.1 + time_of_day_s(clock.trim_start_matches([' ', 'T', ','])).ok_or(UNKNOWN)?)
+        Ok(self.last.1 + time_of_day_s(clock.trim_start_matches([' ', 'T', ',', ':'])).ok_or(UNKNOWN)?)
     }
 
     /// Only the distance from the first date matters, so the order need not be known while both agree on it.
@@ -74,6 +80,8 @@ fn split_date(text: &str) -> Option<(Readings, &str)> {
             ([on(digits / 10_000, digits / 100 % 100, digits % 100); 2], clock)
         }
         Some(&[day, month, year]) if date.contains('.') => ([on(year, month, day); 2], clock),
+        // 24-01-31 could have its year at either end.
+        Some(&[_, _, 0..=99]) if date.contains('-') => return None,
         Some(&[first, second, year]) => ([on(year, second, first), on(year, first, second)], clock),
         _ => {
             let (date, clock) = WORDED.iter().find_map(|format| NaiveDate::parse_and_remainder(text, format).ok())?;
@@ -127,6 +135,7 @@ mod tests {
             ("11/30/23 11:59:59.5 PM", "12/1/23 12:00:01 AM"),
             ("30/11/2023 23:59:59.5", "01/12/2023 00:00:01"),
             ("Nov 30, 2023 23:59:59.5", "Fri, 1 December 2023 00:00:01 GMT"),
+            ("30/Nov/2023:23:59:59.5 +0000", "01/Dec/2023:00:00:01 +0000"),
             ("10:00:00", "10:00:01.5"),
         ] {
             assert_eq!(span_s(None, from, to), Ok(1.5), "{from}");
@@ -143,8 +152,15 @@ mod tests {
 
     #[test]
     fn impossible_and_mangled_times_are_refused() {
-        for text in ["2023-02-30 10:00:00", "2023-11-16", "2023-11-16 25:00:00", "17:03.9", "2023-11-16 10:00 CET", "é"]
-        {
+        for text in [
+            "2023-02-30 10:00:00",
+            "2023-11-16",
+            "2023-11-16 25:00:00",
+            "17:03.9",
+            "24-01-31 10:00:00",
+            "2023-11-16 10:00 CET",
+            "é",
+        ] {
             assert!(Dates::default().seconds(text).is_err(), "{text}");
         }
     }

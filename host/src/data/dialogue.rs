@@ -19,6 +19,13 @@ impl Role {
         (Self::Assistant, &["assistant", "gpt", "chatgpt", "bard", "bing", "model", "bot"]),
     ];
 
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL
+            .iter()
+            .find(|role| role.1.iter().any(|known| known.eq_ignore_ascii_case(name.trim())))
+            .map(|role| role.0)
+    }
+
     pub fn name(self) -> &'static str {
         Self::ALL[self as usize].1[0]
     }
@@ -54,15 +61,14 @@ pub fn read_messages(items: &[Value]) -> Result<Vec<Said>, String> {
         let either = |names: [&str; 2]| names.iter().find_map(|name| item.get(name)).unwrap_or(&Value::Null);
         let name =
             either(["role", "from"]).as_str().ok_or_else(|| format!("message {place} has no `role` or `from`"))?;
-        let role = Role::ALL.iter().find(|role| role.1.iter().any(|known| known.eq_ignore_ascii_case(name.trim())));
-        let role = role.ok_or_else(|| {
+        let role = Role::named(name).ok_or_else(|| {
             format!(
                 "message {place} has the role `{}`; only system, user and assistant can be sent",
                 printable(name, 40)
             )
         })?;
         let text = text_of(either(["content", "value"]));
-        Ok((role.0, text.ok_or_else(|| format!("message {place} has content that is not text, which cannot be sent"))?))
+        Ok((role, text.ok_or_else(|| format!("message {place} has content that is not text, which cannot be sent"))?))
     };
     let messages: Vec<Said> = items.iter().zip(1..).map(read).collect::<Result<_, String>>()?;
     Ok(messages.into_iter().filter(|said| !said.1.trim().is_empty()).collect())

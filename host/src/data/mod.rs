@@ -19,9 +19,11 @@ mod units;
 
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 pub use dates::DateOrder;
 pub use dialogue::{Message, Role};
@@ -50,6 +52,9 @@ pub struct Options<'a> {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Facts {
     pub format: &'static str,
+    /// The first row's columns that are read, by their roles, and those that are not.
+    pub columns: Map<String, Value>,
+    pub unread_columns: Vec<String>,
     pub rows: u64,
     pub sessions: u64,
     /// `date` where the times are dates; absent without times, or where their unit is not known.
@@ -72,14 +77,26 @@ impl Facts {
                 if self.format.ends_with("trace") { format!(" (--turn-tokens {counts})") } else { String::new() };
             format!(" in {}{meaning}", counted(self.sessions, "session"))
         });
-        let times = self.span_s.zip(self.time_unit).map(|(span_s, unit)| match unit {
-            "date" => format!(" over {span_s:.3} s, by their dates"),
-            unit => format!(" over {span_s:.3} s, with times in {unit} (--time-unit)"),
+        let times = self.span_s.zip(self.time_unit).map(|(span_s, unit)| {
+            let span = humantime::format_duration(Duration::from_millis((span_s * 1000.0).round() as u64));
+            format!(" over {span}{}", if unit == "date" { String::new() } else { format!(", with times in {unit}") })
         });
-        let blocks = self.block_tokens.map(|tokens| format!(", in blocks of {tokens} tokens (--block-size)"));
+        let blocks = self.block_tokens.map(|tokens| format!(", in blocks of {tokens} tokens"));
         let details: String = [sessions, times, blocks].into_iter().flatten().collect();
-        [format!("Data: {}, {}{details}.", self.format, counted(self.rows, "request"))]
+        let role = |(role, column): (&String, &Value)| match role.as_str() {
+            "reply" if !self.columns.contains_key("output-tokens") => format!("{column} for the output's length"),
+            _ => format!("{column} as {role}"),
+        };
+        let unread = if self.unread_columns.is_empty() {
+            "".into()
+        } else {
+            format!("; not read: {}", self.unread_columns.join(", "))
+        };
+        let columns = self.columns.iter().map(role).reduce(|list, role| format!("{list}, {role}"));
+        let data = format!("Data: {}, {}{details}.", self.format, counted(self.rows, "request"));
+        [data]
             .into_iter()
+            .chain(columns.map(|columns| format!("Columns: {columns}{unread}.")))
             .chain(self.notes.clone())
     }
 }

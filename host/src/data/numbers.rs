@@ -14,7 +14,12 @@ pub fn real(cell: Cell, has_decimal_commas: bool) -> Result<Option<f64>, String>
 }
 
 pub fn tokens(cell: Cell, has_decimal_commas: bool) -> Result<u32, String> {
-    let count = read(cell, |mark| Some(if (mark == ',') == has_decimal_commas { Mark::Decimal } else { Mark::Group }))?;
+    let count = read(cell, |mark| match (mark, has_decimal_commas) {
+        (',', true) | ('.', false) => Some(Mark::Decimal),
+        // Only a fraction of zeros could be a count's.
+        ('.', true) if cell.shown().ends_with("000") => None,
+        _ => Some(Mark::Group),
+    })?;
     match count.filter(|count| count.fract() == 0.0 && *count >= 0.0) {
         Some(count) if count <= f64::from(MAX_TOKENS) => Ok(count as u32),
         Some(_) => Err(cell.problem(format!("{} tokens are over the limit of {MAX_TOKENS}", cell.shown()))),

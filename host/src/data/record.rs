@@ -21,11 +21,16 @@ pub enum Field {
     Messages,
     Conversation,
     Turns,
+    /// The day, where `Time` has only the time of day.
+    Date,
+    System,
+    Role,
+    Media,
 }
 
 /// Each field's name in `--columns`, and the names that it is found by, the best first.
 #[rustfmt::skip]
-const FIELDS: [(Field, &str, &[&str]); 13] = [
+const FIELDS: [(Field, &str, &[&str]); 17] = [
     (Field::Time, "time", &["timestamp", "time", "arrivaltime", "arrivedat", "arrival", "requesttime", "starttime", "datetime", "ts"]),
     (Field::PromptTokens, "prompt-tokens", &["prompttokens", "inputlength", "inputtokens", "contexttokens", "requesttokens", "numprefilltokens", "promptlength", "promptlen", "inputlen", "isl"]),
     (Field::OutputTokens, "output-tokens", &["outputtokens", "outputlength", "generatedtokens", "responsetokens", "completiontokens", "numdecodetokens", "outputlen", "osl", "maxtokens", "maxcompletiontokens"]),
@@ -33,12 +38,16 @@ const FIELDS: [(Field, &str, &[&str]); 13] = [
     (Field::Session, "session", &["sessionid", "conversationid", "session"]),
     (Field::Duration, "duration", &["duration", "elapsedtime"]),
     (Field::Delay, "delay", &["delay", "thinktime"]),
-    (Field::Prompt, "prompt", &["prompt", "textinput", "instruction", "question", "query", "text", "content"]),
+    (Field::Prompt, "prompt", &["prompt", "textinput", "instruction", "question", "query", "text", "texts", "content", "usermessage"]),
     (Field::Context, "context", &["input", "context"]),
     (Field::Reply, "reply", &["response", "completion", "answer", "output", "reply"]),
     (Field::Messages, "messages", &["messages"]),
     (Field::Conversation, "conversation", &["conversations", "conversation"]),
     (Field::Turns, "turns", &["turns"]),
+    (Field::Date, "date", &["date", "requestdate", "createdat", "day"]),
+    (Field::System, "system", &["system", "systemprompt"]),
+    (Field::Role, "role", &["role"]),
+    (Field::Media, "media", &["image", "images", "audio", "audios", "video", "videos"]),
 ];
 
 impl Field {
@@ -148,6 +157,8 @@ pub struct Record<'a> {
     pub line: u64,
     /// Whether semicolons divide the cells, which means that commas are decimal.
     pub has_decimal_commas: bool,
+    /// The names of all its columns, in the first record only.
+    pub all_columns: Vec<&'a str>,
     cells: [Option<(Cell<'a>, usize)>; Field::COUNT],
 }
 
@@ -161,6 +172,14 @@ impl<'a> Record<'a> {
         if held.is_none_or(|held| rank < held.1) {
             *held = Some((cell, rank));
         }
+    }
+
+    /// Each column that is read, with its role in `--columns`.
+    pub fn roles(&self) -> impl Iterator<Item = (&'static str, &'a str)> {
+        FIELDS
+            .iter()
+            .filter_map(|field| Some((field.1, self.column(field.0)?.column)))
+            .filter(|role| !role.1.is_empty())
     }
 
     /// The field's cell, even if it is empty.

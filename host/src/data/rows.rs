@@ -1,10 +1,10 @@
 //! What each record asks for, checked and written down as rows.
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::dates::Dates;
-use super::dialogue::{Exchange, as_one_request, as_turns, read_messages};
+use super::dialogue::{Exchange, Said, as_one_request, as_turns, read_messages};
 use super::record::{self, Cell, Field, Record, plain};
 use super::table::{Details, DetailsWriter, NO_ROOM, Table, TableWriter};
 use super::units::{Units, split_unit};
@@ -16,6 +16,8 @@ use crate::workload::{MAX_TOKENS, TokenCounter};
 const MAX_ROWS: u64 = 1_000_000_000;
 /// Sets the sessions that a file names apart from those that are numbered here.
 const NAMED: u64 = 1 << 63;
+/// How exports write that a row has no session.
+const NO_SESSION: [&str; 8] = ["null", "none", "nan", "na", "n/a", "nil", "-", r"\N"];
 
 const AZURE: &str = "Azure trace";
 const BURST_GPT: &str = "BurstGPT trace";
@@ -38,6 +40,10 @@ pub struct Reader<'a> {
     /// What the first record had, which the others are held to.
     columns: [Option<String>; Field::COUNT],
     format: &'static str,
+    roles: Map<String, Value>,
+    unread_columns: Vec<String>,
+    time_field: Field,
+    delay_unit: Option<Unit>,
     /// The first time, and whether it was a date.
     first_time: Option<(f64, bool)>,
     last_time: f64,
@@ -60,6 +66,10 @@ impl<'a> Reader<'a> {
             dates: Dates::new(options.date_order),
             columns: Default::default(),
             format: "",
+            roles: Map::new(),
+            unread_columns: Vec::new(),
+            time_field: Field::Time,
+            delay_unit: None,
             first_time: None,
             last_time: 0.0,
             has_blocks: false,
@@ -76,9 +86,11 @@ impl<'a> Reader<'a> {
         if self.format.is_empty() {
             self.meet(record)?;
         }
-        let named_session = record.get(Field::Session).map(|cell| match cell.content {
-            record::Content::Text(text) => checksum(text.trim()) | NAMED,
-            _ => checksum(cell.shown().as_str()) | NAMED,
+        check_sendable(record)?;
+        let named_session = record.get(Field::Session).and_then(|cell| match cell.content {
+            record::Content::Text(text) if NO_SESSION.iter().any(|none| none.eq_ignore_ascii_case(text.trim())) => None,
+            record::Content::Text(text) => Some(checksum(text.trim()) | NAMED),
+            _ => Some(checksum(cell.shown().as_str()) | NAMED),
         });
         let time = self.time(record, named_session.is_some())?;
         let requests = self.requests(record)?;
@@ -98,9 +110,15 @@ impl<'a> Reader<'a> {
         if let Some((_, name)) = self.options.columns.named().iter().find(|named| record.column(named.0).is_none()) {
             return Err(format!("there is no column `{}`, which --columns names", printable(name, 60)));
         }
-        for field in [Field::Time, Field::Duration, Field::OutputTokens].into_iter().chain(Field::PROMPTS) {
+        for field in [Field::Time, Field::Date, Field::Duration, Field::OutputTokens].into_iter().chain(Field::PROMPTS)
+        {
             self.columns[field as usize] = record.column(field).map(|cell| cell.column.into());
         }
+        self.roles = record.roles().map(|(role, column)| (role.into(), printable(column, 60).into())).collect();
+        let unread =
+            record.all_columns.iter().filter(|name| !name.is_empty() && record.roles().all(|role| role.1 != **name));
+        self.unread_columns = unread.take(20).map(|name| printable(name, 60)).collect();
+        self.time_field = self.choose_time(record)?;
         let has = |field| record.column(field).is_some();
         let text = [Field::Prompt, Field::Context].into_iter().find_map(|field| Some((field, record.get(field)?)));
         if let Some((field, cell)) = text.filter(|text| !text.1.column.is_empty() && !has(Field::PromptTokens))
@@ -116,11 +134,24 @@ impl<'a> Reader<'a> {
             Some("requesttokens") => BURST_GPT,
             _ if has(Field::Conversation) => "ShareGPT",
             _ if has(Field::Messages) => "messages",
-            _ if has(Field::Time) => "trace",
+            _ if has(self.time_field) => "trace",
+            _ if self.roles.is_empty() => "plain prompts",
             _ if has(Field::Turns) || text.is_some() => "prompts",
             _ => "token counts",
         };
         Ok(())
+    }
+
+    /// A column such as `created_at` may hold the whole time, and one named `time` a latency.
+    fn choose_time(&self, record: &Record) -> Result<Field, String> {
+        match (record.get(Field::Date).filter(|cell| cell.shown().contains(':')), record.get(Field::Time)) {
+            (Some(date), Some(time)) if !self.options.columns.names(Field::Time) && !time.shown().contains(':') => {
+                let rival = printable(time.column, 60);
+                Err(date.problem(format!("it or `{rival}` could be the arrival time; choose with --columns time=NAME")))
+            }
+            (Some(_), None) => Ok(Field::Date),
+            _ => Ok(Field::Time),
+        }
     }
 
     fn missing(&self, field: Field) -> String {
@@ -131,24 +162,37 @@ impl<'a> Reader<'a> {
     }
 
     fn time(&mut self, record: &Record, is_in_session: bool) -> Result<f64, String> {
-        let cell = match (record.get(Field::Time), &self.columns[Field::Time as usize]) {
+        let cell = match (record.get(self.time_field), &self.columns[self.time_field as usize]) {
             (Some(cell), Some(_)) => cell,
             // A later turn may have only a delay.
-            (None, Some(_)) if !(is_in_session && self.first_time.is_some()) => return Err(self.missing(Field::Time)),
+            (None, Some(_)) if !(is_in_session && self.first_time.is_some()) => {
+                return Err(self.missing(self.time_field));
+            }
             _ => return Ok(self.last_time),
         };
         let problem = |cause| cell.problem(format!("`{}` {cause}", cell.shown()));
-        let date = match cell.content {
-            record::Content::Text(text) if text.contains(':') => Some(text),
-            _ => None,
-        };
-        self.last_time = match date {
-            Some(text) => self.dates.seconds(text).map_err(problem)?,
+        let (before, text) =
+            (self.last_time, if let record::Content::Text(text) = cell.content { text.trim() } else { "" });
+        let is_date = text.contains(':');
+        self.last_time = match record.get(Field::Date).filter(|_| is_date && matches!(text.find(':'), Some(..3))) {
+            Some(day) => self
+                .dates
+                .seconds(&format!("{} {text}", day.shown()))
+                .map_err(|cause| day.problem(format!("`{} {text}` {cause}", day.shown())))?,
+            None if is_date => self.dates.seconds(text).map_err(problem)?,
             None => numbers::real(cell, record.has_decimal_commas)?
                 .ok_or_else(|| problem("is neither a number nor a date with a time of day"))?,
         };
-        if self.first_time.get_or_insert((self.last_time, date.is_some())).1 != date.is_some() {
+        if self.first_time.get_or_insert((self.last_time, is_date)).1 != is_date {
             return Err(problem("is not of the first row's kind; use dates or numbers throughout"));
+        }
+        if is_date && self.dates.are_undated() && before - self.last_time > 12.0 * 3600.0 {
+            return Err(problem(
+                "seems to be past midnight; give each row its date, in this column or one named `date`",
+            ));
+        }
+        if text.contains("E+") && text.len() < 16 && Unit::of_unix_time(self.last_time).is_some() {
+            return Err(problem("has been rounded, as when a spreadsheet has saved the file; use the original"));
         }
         Ok(self.last_time)
     }
@@ -168,10 +212,16 @@ impl<'a> Reader<'a> {
             return Err(self.missing(known.unwrap_or(Field::Prompt)));
         };
         let max_turns = self.options.max_turns;
-        let messages = || read_messages(&cell.list()?).map_err(|message| cell.problem(message));
+        let messages = || {
+            let said = read_messages(&cell.list()?).map_err(|message| cell.problem(message))?;
+            Ok::<_, String>(system_of(record).into_iter().chain(said).collect())
+        };
         let (exchanges, usual_turns) = match (field, cell.content) {
             (Field::Turns, _) => return self.listed_turns(cell, record.line),
             (Field::Conversation, _) => (as_turns(messages()?), 1),
+            (Field::Prompt, record::Content::Json(Value::Array(items))) if items.iter().all(Value::is_string) => {
+                return Ok(vec![self.text_request(record, &prompt_of(record, cell)?)?]);
+            }
             (Field::Messages, _) | (Field::Prompt, record::Content::Json(Value::Array(_))) => {
                 (if max_turns.is_some() { as_turns(messages()?) } else { as_one_request(messages()?) }, 1)
             }
@@ -198,7 +248,11 @@ impl<'a> Reader<'a> {
                 }
                 None => record.offer((Field::Prompt, 0), Cell::of_json("text", turn)),
             }
-            rows.extend(self.requests(&record).map_err(|message| cell.problem(format!("turn {place}: {message}")))?);
+            rows.extend(
+                check_sendable(&record)
+                    .and_then(|()| self.requests(&record))
+                    .map_err(|message| cell.problem(format!("turn {place}: {message}")))?,
+            );
         }
         self.without_user += u64::from(rows.is_empty());
         Ok(rows)
@@ -267,9 +321,12 @@ impl<'a> Reader<'a> {
 
     fn row(&mut self, record: &Record, content: &Content, prompt: u32, output: u32) -> Result<Row, String> {
         let delay = record.get(Field::Delay);
-        // AIPerf, whose field this is, counts milliseconds.
-        let unit = delay.and_then(|cell| split_unit(cell.column).1).or(self.options.time_unit);
-        let delay_s = self.span(delay, record)?.map(|delay| unit.unwrap_or(Unit::MILLISECONDS).to_s(delay));
+        // The file's own unit where it has said one; else AIPerf's, whose field this is.
+        let of_times = || split_unit(self.columns[Field::Time as usize].as_deref()?).1;
+        let unit = delay.and_then(|cell| split_unit(cell.column).1.or(self.options.time_unit).or_else(of_times));
+        let unit = unit.unwrap_or(Unit::MILLISECONDS);
+        let delay_s = self.span(delay, record)?.map(|delay| unit.to_s(delay));
+        self.delay_unit = self.delay_unit.or(delay.map(|_| unit));
         self.without_output += u64::from(output == 0);
         let mut row = self.details.add(content).map_err(no_room)?;
         (row.prompt_tokens, row.output_tokens, row.delay_s) = (prompt, output, delay_s.unwrap_or(f64::NAN) as f32);
@@ -310,10 +367,15 @@ impl<'a> Reader<'a> {
         let units = self.units();
         let facts = Facts {
             format: self.format,
+            columns: self.roles,
+            unread_columns: self.unread_columns,
             time_unit: units.as_ref().ok().map(|units| units.time.name),
             block_tokens: self.has_blocks.then_some(self.options.block_tokens),
             counts_history: self.options.counts_history.unwrap_or(self.format == BURST_GPT),
-            notes: notes.chain(self.counter.caveat()).collect(),
+            notes: notes
+                .chain(self.delay_unit.map(|unit| format!("Delays are in {}.", unit.name)))
+                .chain(self.counter.caveat())
+                .collect(),
             ..Facts::default()
         };
         let (rows, details) = (self.rows.finish().context(NO_ROOM)?, self.details.finish().context(NO_ROOM)?);
@@ -325,14 +387,40 @@ fn no_room(error: std::io::Error) -> String {
     format!("{NO_ROOM}: {error}")
 }
 
+fn system_of(record: &Record) -> Option<Said> {
+    let record::Content::Text(text) = record.get(Field::System)?.content else { return None };
+    Some((Role::System, text.into()))
+}
+
+/// Refuses what would be sent as something that it is not.
+fn check_sendable(record: &Record) -> Result<(), String> {
+    let is_empty = |cell: &Cell| matches!(cell.content, record::Content::Json(Value::Array(items)) if items.is_empty());
+    if let Some(media) = record.get(Field::Media).filter(|cell| !is_empty(cell)) {
+        return Err(media.problem("only text can be sent; remove the column to send the rest"));
+    }
+    let is_other = |cell: &Cell| Role::named(&cell.shown()).is_some_and(|role| role != Role::User);
+    match record.get(Field::Role).filter(is_other) {
+        Some(role) => {
+            Err(role.problem("a row is a request, and so a user's; put a conversation in one row, as `messages`"))
+        }
+        None => Ok(()),
+    }
+}
+
 fn prompt_of(record: &Record, cell: Cell) -> Result<Exchange, String> {
     let text = |cell: Option<Cell>| match cell?.content {
         record::Content::Text(text) => Some(text.trim().to_owned()),
         record::Content::Json(Value::Number(number)) => Some(number.to_string()),
+        record::Content::Json(Value::Array(parts)) => {
+            Some(parts.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?.join("\n"))
+        }
         _ => None,
     };
     let prompt = text(Some(cell)).ok_or_else(|| cell.problem(format!("`{}` is not text", cell.shown())))?;
     let context = text(record.get(Field::Prompt).and(record.get(Field::Context)));
     let prompt = context.into_iter().fold(prompt, |prompt, context| format!("{prompt}\n\n{context}"));
-    Ok(Exchange { said: vec![(Role::User, prompt)], reply: text(record.get(Field::Reply)) })
+    Ok(Exchange {
+        said: system_of(record).into_iter().chain([(Role::User, prompt)]).collect(),
+        reply: text(record.get(Field::Reply)),
+    })
 }

@@ -52,6 +52,12 @@ pub fn open(path: &Path) -> Result<Source> {
     if head.contains(&0) || head.starts_with(b"version https://git-lfs") {
         bail!("it is not the data as text (binary, UTF-32, or a Git LFS pointer); give CSV, JSON, JSONL or plain text");
     }
+    if [&b"<!doctype html"[..], b"<html"]
+        .iter()
+        .any(|tag| head.trim_ascii_start().to_ascii_lowercase().starts_with(tag))
+    {
+        bail!("it is a web page, as a failed download leaves; fetch the data again");
+    }
     Ok(Source { head, text, row_bytes })
 }
 

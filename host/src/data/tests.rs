@@ -53,6 +53,8 @@ fn a_trace_reads_the_same_however_it_was_saved() {
         AZURE.replace(',', ", ").replace("ContextTokens", "Context Tokens"),
         AZURE.replace("4808", "\"4,808\"").replace("2023-11-16 18", "11/16/2023 18"),
         format!("Code trace, November\n\n{}\n,,\n", AZURE.replace('\n', "\n\n")),
+        AZURE.replace("TIMESTAMP", "Date,Time").replace("-16 ", "-16,"),
+        AZURE.replace("TIMESTAMP", "created_at").replace(' ', "T").replace(',', " "),
         [lines[0], lines[3], lines[1], lines[0], lines[2]].join("\n"),
     ];
     for file in texts.map(String::into_bytes).into_iter().chain([utf16(AZURE), packed.finish().unwrap()]) {
@@ -114,6 +116,10 @@ fn prompts_are_found_in_every_layout() {
     ] {
         assert_eq!(requests(data), ["user:[INST] a, b>0", r#"user:say \"c\">0"#]);
     }
+    assert_eq!(requests(load("prompt\tn\n\"a\" b\t1")), [r#"user:\"a\" b>0"#]);
+    assert_eq!(requests(load("Sum this up, question, answer\nb"))[1], "user:b>0");
+    assert_eq!(requests(load(r#"{"texts": ["a", "b"], "output_length": 5}"#)), [r"user:a\nb>5"]);
+    assert_eq!(load("session,isl\nNULL,1\nNULL,2").unwrap().facts.sessions, 2);
     let alpaca =
         r#"[{"instruction": "do", "input": "this", "output": "12345678"}, {"prompt": "b", "output_tokens": 7}]"#;
     assert_eq!(requests(load(alpaca)), [r"user:do\n\nthis>2", "user:b>7"]);
@@ -170,6 +176,16 @@ fn a_bad_row_is_named_by_file_line_and_field() {
         ),
         ("time,input,output\n1,5,6".into(), "FILE:2: `input`: `5` looks like a count, not a prompt"),
         ("// note\n[\n{\"prompt\":\"a\"}]".into(), "FILE:2: JSON starts here, after other text"),
+        ("time,isl\n23:59:59,1\n00:00:01,1".into(), "FILE:3: `time`: `00:00:01` seems to be past midnight"),
+        (
+            "created_at,time_ms,isl\n2024-01-01 09:00:00,3200,1".into(),
+            "FILE:2: `created_at`: it or `time_ms` could be the arrival",
+        ),
+        ("ts,isl\n1.70016E+12,1".into(), "FILE:2: `ts`: `1.70016E+12` has been rounded"),
+        ("time_s;isl\n0.5;100.000".into(), "FILE:2: `isl`: `100.000` could be a fraction or thousands"),
+        ("role,content\nuser,a\nassistant,b".into(), "FILE:3: `role`: a row is a request"),
+        (r#"{"text": "a", "image": "b.png"}"#.into(), "FILE:1: `image`: only text can be sent"),
+        ("<!DOCTYPE html>\n<p>404".into(), "FILE: it is a web page"),
         ("prompt,Prompt\na,b".into(), "FILE:1: two columns are named `prompt`"),
     ] {
         assert!(error(&file).starts_with(message), "{}", error(&file));

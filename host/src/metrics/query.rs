@@ -69,6 +69,8 @@ impl Ledger {
             ("requests", "succeeded") => count(self.requests.succeeded),
             ("requests", "failed") => count(self.requests.failed),
             ("requests", "cut_off") => count(self.requests.cut_off),
+            ("requests", "warmup") => count(self.requests.warmup),
+            ("requests", "cooldown") => count(self.requests.cooldown),
             ("requests", "in_flight") => count(self.in_flight),
             ("requests", "errors") => count(self.errors.values().sum()),
             ("throughput", "requests_per_s") => self.throughput(now_ns).requests_per_s,

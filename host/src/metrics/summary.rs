@@ -26,6 +26,9 @@ pub struct Summary {
     pub errors: Vec<ErrorCount>,
     pub client: ClientLoad,
     pub warnings: Vec<Warning>,
+    /// In any phase. The server may still be working on them.
+    #[serde(skip)]
+    pub has_cut_any: bool,
 }
 
 /// `sent` is the sum of the next three, and leaves out the rest.
@@ -121,6 +124,7 @@ impl Ledger {
             errors: self.errors_by_count(),
             client,
             warnings: Vec::new(),
+            has_cut_any: evidence.has_cut_any,
         };
         summary.warnings = self.warnings(&summary);
         summary

@@ -25,6 +25,7 @@ pub struct Warning {
 pub struct Evidence {
     /// Whether any request, in any phase, got output.
     pub answered: bool,
+    pub has_cut_any: bool,
     pub asked_prompt_tokens: u64,
     pub asked_output_tokens: u64,
     pub shared_tokens: u64,
@@ -53,6 +54,7 @@ impl Evidence {
     pub fn weigh(&mut self, sample: &Sample, expected: &Expectations) {
         self.answered |= sample.outcome == Outcome::Succeeded || !sample.reply.output_ns.is_empty();
         self.unparsable_events += sample.reply.unparsable_events;
+        self.has_cut_any |= matches!(sample.outcome, Outcome::CutOff | Outcome::Overran);
         self.repeats += u64::from(sample.asked.is_repeat);
         let Some(sent_ns) = sample.sent_ns.filter(|_| sample.order.phase == Phase::Measured) else { return };
         self.late += u64::from(sample.lateness_ns() > LATE_NS);
@@ -133,8 +135,12 @@ impl Ledger {
     fn errors(&self, summary: &Summary) -> Option<String> {
         let failed: u64 = self.errors.values().sum();
         let failures = summary.errors.first().map(|commonest| {
+            let unmeasured = if failed > self.requests.failed { ", warm-up and cool-down included," } else { "" };
             let failed = counted(failed, "request");
-            format!("{failed} failed, and gave no latency figures. The commonest cause: {}", commonest.fault)
+            format!(
+                "{failed}{unmeasured} failed, and gave no latency figures. The commonest cause: {}",
+                commonest.fault
+            )
         });
         let unparsable = (self.evidence.unparsable_events > 0).then(|| {
             let events = counted(self.evidence.unparsable_events, "stream event");

@@ -41,6 +41,7 @@ pub struct StagePlan {
     pub limits: Option<DefaultLimits>,
     pub warmup_requests: u64,
     pub warmup_ns: u64,
+    pub holds_load: bool,
     pub unmeasured: bool,
     pub rate: Option<f64>,
     pub concurrency_cap: Option<u32>,
@@ -253,6 +254,10 @@ impl drive::HostStage for State {
     fn set_warmup(&mut self, stage: Resource<StageHandle>, requests: u64, duration_s: f64) -> Result<()> {
         let duration_ns = checked_ns("the warm-up", duration_s)?;
         self.plan(&stage).map(|plan| (plan.warmup_requests, plan.warmup_ns) = (requests, duration_ns))
+    }
+
+    fn hold_load(&mut self, stage: Resource<StageHandle>) -> Result<()> {
+        self.plan(&stage).map(|plan| plan.holds_load = true)
     }
 
     fn set_measured(&mut self, stage: Resource<StageHandle>, measured: bool) -> Result<()> {

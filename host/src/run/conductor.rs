@@ -168,7 +168,7 @@ impl Session {
     /// The user's limits and the stage's own all hold. The profile's default holds only without any.
     fn rules(&mut self, plan: &StagePlan, view: &Arc<StageView>) -> Result<Rules, Failure> {
         let mut rules = if plan.unmeasured { Rules::default() } else { self.scenario.rules.clone() };
-        rules.concurrency_cap = plan.concurrency_cap;
+        (rules.concurrency_cap, rules.holds_load) = (plan.concurrency_cap, plan.holds_load);
         (rules.warmup_requests, rules.warmup_ns) = (plan.warmup_requests, rules.warmup_ns.max(plan.warmup_ns));
         rules.target_has_served = self.report.stages.iter().any(|stage| stage.summary.requests.succeeded > 0);
         let mut is_limited = false;
@@ -188,6 +188,11 @@ impl Session {
         }
         if let Some(duration_s) = duration_s {
             rules.duration_ns.lower_to(to_ns(duration_s), Ending::new("max-duration", false));
+        }
+        if rules.cooldown_ns > 0 && rules.requests.value().or(rules.duration_ns.value()).is_none() {
+            return Err(Failure::of_input(
+                "--cooldown counts back from a limit, and the stage has none; give --max-duration".into(),
+            ));
         }
         rules.check_window(rules.duration_ns.value().unwrap_or(u64::MAX)).map_err(Failure::of_input)?;
         Ok(rules)
@@ -218,7 +223,7 @@ impl Session {
     }
 
     fn let_server_settle(&self, plan: &StagePlan, findings: &Findings) -> Result<Option<Warning>, Failure> {
-        let has_cut_off = self.report.stages.last().is_some_and(|stage| stage.summary.requests.cut_off > 0);
+        let has_cut_off = self.report.stages.last().is_some_and(|stage| stage.summary.has_cut_any);
         if !has_cut_off || !self.scenario.probes || self.report.dry_run {
             return Ok(None);
         }

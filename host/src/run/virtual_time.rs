@@ -65,9 +65,13 @@ impl VirtualTime {
 
     /// Jumps to the next thing that happens, but not past the limit.
     fn step(&mut self, limit_ns: u64) {
-        let check_ns = (self.checks + 1) * CHECK_EVERY_NS;
         let wakes_ns = [self.scheduler.wake_at_ns(), self.workers.wake_at_ns()];
-        self.now_ns = wakes_ns.into_iter().flatten().fold(limit_ns.min(check_ns), u64::min).max(self.now_ns);
+        let next_ns = wakes_ns.into_iter().flatten().fold(limit_ns, u64::min).max(self.now_ns);
+        // With no constraint to call, a lull passes in a few jumps.
+        let is_watched = self.constraints.as_ref().is_ok_and(|constraints| !constraints.is_empty());
+        let every_ns = if is_watched { CHECK_EVERY_NS } else { 100 * CHECK_EVERY_NS };
+        let check_ns = (self.now_ns / every_ns + 1) * every_ns;
+        self.now_ns = next_ns.min(check_ns);
         self.view.virtual_ns.store(self.now_ns, Relaxed);
         self.take_events();
         if self.now_ns == check_ns {

@@ -68,6 +68,10 @@ impl Reader<'_> {
             data,
             ..Workload::synthetic(prompt?, output?, seed, corpus)
         };
+        let has_sessions = workload.data.as_ref().map_or(turns.is_some(), |data| data.facts.sessions < data.facts.rows);
+        if self.is_given("think-time") && !has_sessions {
+            self.problems.add("--think-time is the pause between a session's turns, and there are none; give --turns");
+        }
         if prefix_share > 0.0 && workload.has_shared_blocks() {
             self.problems.add("--prefix-hit-rate: the trace's `hash_ids` already say what is shared; drop the flag");
         }

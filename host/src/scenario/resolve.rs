@@ -12,6 +12,7 @@ use crate::clock::to_ns;
 use crate::plugin::{Configured, Plugin, Runtime};
 use crate::scheduler::Rules;
 use crate::sim::{Offline, SimSettings};
+use crate::workload::Lengths;
 
 const KEY_VARIABLES: [&str; 2] = ["LOADCELL_API_KEY", "OPENAI_API_KEY"];
 
@@ -51,6 +52,10 @@ pub fn resolve(
     let out = reader.read_at("out", |given, text| Ok(given.path(text)));
     let objectives = reader.objectives(body.streamed);
     let workload = reader.workload(seed);
+    let has_one_token = workload.as_ref().is_some_and(|(workload, _)| workload.output_tokens == Lengths::Exact(1));
+    if has_one_token && objectives.limits().any(|limit| limit.0 == "tpot_ms") {
+        reader.problems.add("--slo: `tpot_ms` cannot be measured on one token; raise --output-tokens");
+    }
 
     let Reader { problems, mut record, secrets, .. } = reader;
     let (true, Some(profile), Some(address), Some(timeout), Some((workload, tokenizer))) =

@@ -144,6 +144,10 @@ impl Scheduler {
         while let Some(change) = self.stream_changes.first_entry().filter(|change| *change.key() <= now_ns) {
             (self.freed_ns, self.streams) = change.remove_entry();
         }
+        let is_overdue = self.cancel_at_ns().is_some_and(|until_ns| now_ns >= until_ns);
+        if matches!(self.state, State::Cooling { .. }) && (is_overdue || self.awaited() == 0) {
+            self.state = State::Draining;
+        }
         while let Some((turn, planned_ns, released_ns)) = self.take_due(now_ns) {
             self.send(now_ns, turn, planned_ns, released_ns);
         }
@@ -169,7 +173,12 @@ impl Scheduler {
         let arrival = self.next_arrival().map(|planned_ns| planned_ns.saturating_sub(MIN_LEAD_NS));
         let times = match self.state {
             State::Sending => [duration, change, arrival, None],
-            State::Cooling { until_ns } => [duration, change, arrival, Some(until_ns)],
+            State::Cooling { until_ns } => [
+                duration,
+                change,
+                arrival,
+                self.cancel_at_ns().into_iter().chain([until_ns]).min().filter(|&ns| ns < u64::MAX),
+            ],
             State::Draining => [duration, self.cancel_at_ns(), None, None],
             State::Cancelled => [None; 4],
         };
@@ -264,8 +273,12 @@ impl Scheduler {
             }
             if let Some(ending) = self.rules.requests.reached_by(self.measured) {
                 self.notices.extend(self.arrivals.front().map(|&(at_ns, _)| Notice::PlannedUntil { at_ns }));
-                let cooling = State::Cooling { until_ns: leaves_ns + self.rules.cooldown_ns };
-                self.run_out(leaves_ns, ending, if self.rules.cooldown_ns > 0 { cooling } else { State::Draining });
+                let until_ns = if self.rules.holds_load { u64::MAX } else { leaves_ns + self.rules.cooldown_ns };
+                self.run_out(
+                    leaves_ns,
+                    ending,
+                    if until_ns > leaves_ns { State::Cooling { until_ns } } else { State::Draining },
+                );
             }
         }
     }
@@ -290,7 +303,7 @@ impl Scheduler {
         self.drain_until_ns = Some(self.drain_until_ns.map_or(until_ns, |earlier| earlier.min(until_ns)));
         self.cut_short = true;
         if self.is_sending() {
-            self.state = State::Draining;
+            self.state = if self.rules.holds_load { State::Cooling { until_ns: u64::MAX } } else { State::Draining };
         }
     }
 }

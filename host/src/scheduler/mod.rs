@@ -107,6 +107,8 @@ pub struct Rules {
     /// The warm-up also lasts until so many requests have left.
     pub warmup_requests: u64,
     pub cooldown_ns: u64,
+    /// Whether unmeasured requests keep up the load until the last measured one has ended.
+    pub holds_load: bool,
     /// How long requests in flight may take once sending has stopped, if the user has said.
     pub drain_ns: Option<u64>,
     /// Whether an earlier stage had a success, so that a long silence is likelier to be a queue than a hang.
@@ -124,7 +126,7 @@ impl Rules {
             return Ok(());
         }
         Err(format!(
-            "--warmup and --cooldown take {trimmed_s} s of a {duration_s} s stage, which leaves nothing to measure; \
+            "the warm-up (or a ramp that is not measured) and the cool-down take {trimmed_s} s of a {duration_s} s stage, which leaves nothing to measure; \
              raise --max-duration"
         ))
     }

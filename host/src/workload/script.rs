@@ -60,19 +60,22 @@ impl Script {
     pub fn request(&self, turn: Turn) -> Result<Request, Fault> {
         let unreadable =
             |error| Fault::new(FaultKind::Client, format!("cannot read the data's temporary file: {error}"));
-        let Outline { mut asked, content, pass } = match &self.workload.data {
+        let Outline { mut asked, mut content, pass } = match &self.workload.data {
             Some(data) => self.outline_from(data, turn).map_err(unreadable)?,
             None => self.synthetic_outline(turn),
         };
         let mut transcript =
             if turn.number > 0 { self.histories().remove(&turn.session) } else { None }.unwrap_or_default();
         let counts_history = self.workload.data.as_ref().is_some_and(|data| data.facts.counts_history);
-        match content {
+        match &mut content {
             // The blocks are the whole prompt, history and all.
             Content::Blocks(_) => transcript = Transcript::default(),
             Content::Counts if counts_history && transcript.tokens < asked.prompt => asked.prompt -= transcript.tokens,
             Content::Counts if counts_history => transcript = Transcript::default(),
             _ if transcript.tokens > MAX_TOKENS => transcript = Transcript::default(),
+            Content::Messages(messages) if transcript.tokens > 0 => {
+                asked.prompt = drop_recorded_history(messages, asked.prompt)
+            }
             _ => {}
         }
         let history = (transcript.json.len(), transcript.tokens);
@@ -204,6 +207,21 @@ impl Script {
         let words = |tokens: u32| (f64::from(tokens) / self.tokens_per_word).round().max(tokens.min(1).into()) as usize;
         self.workload.corpus.write(text, salt, key, words(tokens.end) - words(tokens.start));
     }
+}
+
+/// A logged request repeats its conversation so far, in place of which the real one is sent. Gives
+/// the tokens that are left.
+fn drop_recorded_history(messages: &mut Vec<Message>, tokens: u32) -> u32 {
+    let bytes = |messages: &[Message]| messages.iter().map(|message| message.escaped.len()).sum::<usize>() as f64;
+    let whole = bytes(messages);
+    messages.drain(
+        ..messages
+            .iter()
+            .rposition(|message| message.role != Role::User)
+            .map_or(0, |last| last + 1)
+            .min(messages.len() - 1),
+    );
+    (f64::from(tokens) * bytes(messages) / whole).ceil() as u32
 }
 
 fn key(turn: Turn) -> u64 {

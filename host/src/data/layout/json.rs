@@ -98,6 +98,7 @@ impl Rows<'_, '_> {
         // A line of OpenAI's batch format has the request in its `body`.
         match row.get("body").filter(|body| body.is_object()).unwrap_or(row) {
             Value::Object(entries) => {
+                record.all_columns.extend(entries.keys().filter(|_| self.is_first).map(String::as_str));
                 for (key, value) in entries {
                     if let Some(field) = self.field_of(key) {
                         record.offer(field, Cell::of_json(key, value));

@@ -24,6 +24,7 @@ pub struct Header {
     skipped_lines: usize,
     separator: u8,
     names: Vec<String>,
+    has_quoting: bool,
 }
 
 fn parser(separator: u8) -> ReaderBuilder {
@@ -43,12 +44,22 @@ impl Header {
     pub fn find(head: &str, columns: &Columns) -> Result<Option<Self>, Problem> {
         let lines = head.lines().enumerate().filter(|line| !line.1.trim().is_empty()).take(MAX_TITLE_LINES);
         let splits = |(skipped_lines, line)| {
-            let split = move |separator| Self { skipped_lines, separator, names: cells(line, separator) };
-            [NO_SEPARATOR].into_iter().chain(SEPARATORS).map(split)
+            let split =
+                move |separator| Self { skipped_lines, separator, names: cells(line, separator), has_quoting: true };
+            [NO_SEPARATOR].into_iter().chain(SEPARATORS).chain([b' ']).map(split)
         };
         let best = lines.clone().flat_map(splits).map(|header| (header.known_columns(columns), header));
         if let Some((_, header)) = best.filter(|scored| scored.0 > 0).min_by_key(|scored| std::cmp::Reverse(scored.0)) {
-            return Ok(Some(header));
+            // Without commas there is little need to quote, and a cell such as `"Hamlet" is by whom?` shows that none is.
+            let is_bare = |cell: &str| {
+                cell.starts_with('"')
+                    && !cell.ends_with('"')
+                    && cell.matches('"').count() == 2
+                    && !cell.contains("\"\"")
+            };
+            let may_be_bare = [b'\t', NO_SEPARATOR].contains(&header.separator);
+            let has_quoting = !(may_be_bare && head.split(['\n', header.separator.into()]).map(str::trim).any(is_bare));
+            return Ok(Some(Self { has_quoting, ..header }));
         }
         let is_number = |cell: &String| !cell.is_empty() && cell.replace(',', ".").parse::<f64>().is_ok();
         for separator in SEPARATORS {
@@ -71,11 +82,16 @@ impl Header {
     /// 0 unless one of them says what to send.
     fn known_columns(&self, columns: &Columns) -> usize {
         let fields: Vec<_> = self.names.iter().filter_map(|name| columns.field_of(name)).collect();
-        // In plain text, a line such as "Question:" or "Context, please" is no header.
-        let reads_as_names = self.names.iter().all(|name| name.len() <= MAX_NAME_BYTES && !name.ends_with([':', '?']));
-        let has_prompt = fields.iter().any(|field| Field::PROMPTS.contains(&field.0));
+        let has = |wanted: &[Field]| fields.iter().any(|field| wanted.contains(&field.0));
+        // In plain text, a line such as "Question:" or "Sum up this text, question, answer" is no header.
+        let reads_as_prose = |name: &String| name.ends_with([':', '?']) || name.split(' ').count() > 2;
+        let is_prose =
+            self.separator == b' ' || self.names.iter().any(reads_as_prose) && b",\x1f".contains(&self.separator);
         let is_early = self.names.len() > 1 || self.skipped_lines < 4;
-        if reads_as_names && has_prompt && is_early { fields.len() } else { 0 }
+        let is_sure =
+            fields.len() > 1 && has(&[Field::PromptTokens]) || !columns.named().is_empty() && self.separator != b' ';
+        let are_short = self.names.iter().all(|name| name.len() <= MAX_NAME_BYTES);
+        if has(&Field::PROMPTS) && are_short && is_early && (is_sure || !is_prose) { fields.len() } else { 0 }
     }
 }
 
@@ -88,7 +104,9 @@ pub fn read(source: Source, header: &Header, columns: &Columns, take: &mut Take)
     }
     let mut text = BufReader::new(source.text.chain(END));
     (0..above).try_for_each(|line| text.skip_until(b'\n').map(drop).map_err(|error| Problem::at(line + 1, error)))?;
-    let (mut parser, mut row) = (parser(header.separator).from_reader(text), ByteRecord::new());
+    let (mut parser, mut row) =
+        (parser(header.separator).quoting(header.has_quoting).from_reader(text), ByteRecord::new());
+    let mut is_first = true;
     loop {
         let before = above + parser.position().line();
         if !parser.read_byte_record(&mut row).map_err(|error| Problem::at(before, error))? || row.as_slice() == b"\0" {
@@ -100,7 +118,7 @@ pub fn read(source: Source, header: &Header, columns: &Columns, take: &mut Take)
             return Err(Problem::at(above + parser.position().line() - breaks, "a quote is opened and never closed"));
         }
         let line = above + parser.position().line() - 1 - breaks;
-        take_row(&row, line, header, &fields, take).map_err(|message| Problem::at(line, message))?;
+        take_row(&row, line, header, &fields, &mut is_first, take).map_err(|message| Problem::at(line, message))?;
     }
 }
 
@@ -109,6 +127,7 @@ fn take_row(
     line: u64,
     header: &Header,
     fields: &[Option<(Field, usize)>],
+    is_first: &mut bool,
     take: &mut Take,
 ) -> Result<(), String> {
     let is_blank = |cell: &[u8]| cell.trim_ascii().is_empty();
@@ -125,6 +144,9 @@ fn take_row(
         ));
     }
     let mut record = Record::at_line(line);
+    if std::mem::take(is_first) {
+        record.all_columns.extend(header.names.iter().map(String::as_str));
+    }
     record.has_decimal_commas = header.separator == b';';
     for (place, (field, name)) in fields.iter().zip(&header.names).enumerate() {
         if let Some(field) = *field {

@@ -118,8 +118,10 @@ impl Constraint for OverSaturation {
             );
             stage.warn("over-saturated", &message);
             stage.set_figure("over_saturated_at_s", now_s);
-            if self.is_enforced {
-                control.cancel("over-saturation", self.scope);
+            match (self.is_enforced, has_stopped) {
+                (true, false) => control.cancel("over-saturation", self.scope),
+                (true, true) => control.drain("over-saturation", self.scope),
+                (false, _) => {}
             }
         }
         Ok(())

@@ -44,7 +44,7 @@ fn sentence(search: &Search, reason: Option<Reason>, standard: &Standard) -> Str
     let attainment = |probe: &Probe| probe.counts.share().map_or("none judged".into(), percent);
     let answer = match (best, failing) {
         (Some(best), _) => {
-            let bound = if matches!(reason, Some(Reason::Converged)) { "up to" } else { "at least" };
+            let bound = if matches!(reason, Some(Reason::Converged)) { "up to" } else { "no fewer than" };
             let goodput = best.goodput_per_s.unwrap_or(0.0);
             format!(
                 "The server meets the objectives at {bound} {} ({} of requests, against a target of {target}), \

@@ -61,9 +61,7 @@ impl Standard {
 
 impl Probe {
     pub fn run(run: &mut Run, streams: u32, standard: &Standard) -> Result<Self> {
-        // The first wave meets an empty server all at once, as no later one does.
-        let load = Load::streams(streams).ramp_up(standard.ramp_up_s).warm_up(streams.into(), standard.ramp_up_s);
-        let stage = run.start(load)?;
+        let stage = run.start(Load::streams(streams).ramp_up(standard.ramp_up_s).steady())?;
         if standard.ends_early {
             stop_once_resolved(&stage, streams, standard)?;
         }

@@ -44,8 +44,9 @@ impl Profile for Replay {
         stage.finish();
 
         let view = stage.view();
-        let (sent, reason) =
-            (view.metric("requests", "sent", None)?.unwrap_or(0.0), view.stop_reason().unwrap_or_default());
+        let counts = ["warmup", "sent", "cooldown"].map(|name| view.metric("requests", name, None));
+        let (sent, reason): (f64, _) =
+            (counts.into_iter().flatten().flatten().sum(), view.stop_reason().unwrap_or_default());
         let extent = if reason == "plan-complete" { String::new() } else { format!(", until `{reason}` ended it") };
         let summary = format!(
             "Replayed {sent} requests in {:.1} s, at a time scale of {}{extent}.",
