@@ -1,19 +1,43 @@
-//! Embeds every component in `plugins/bundle`, so that the host names none of them.
+//! Embeds every component in `plugins/bundle`, so that the host names none of them, and the sources
+//! that `loadcell plugin new` hands out.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs, io};
 
+const SOURCES: [&str; 6] =
+    ["wit", "plugin-sdk/Cargo.toml", "plugin-sdk/src", "plugin-sdk/python", "plugin-sdk/js", "plugin-sdk/templates"];
+
 fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed=../plugins/bundle");
+    let name_of = |path: &str| Some(path.rsplit_once('/')?.1.strip_suffix(".wasm")?.into());
+    embed("bundle.rs", &["plugins/bundle"], "include_bytes", name_of)?;
+    embed("sources.rs", &SOURCES, "include_str", |path| Some(path.into()))
+}
+
+/// Writes a table of each file's key and content.
+fn embed(table: &str, roots: &[&str], include: &str, key_of: fn(&str) -> Option<String>) -> io::Result<()> {
     let mut entries = Vec::new();
-    for entry in fs::read_dir("../plugins/bundle")? {
-        let file_name = entry?.file_name();
-        if let Some(name) = file_name.to_str().and_then(|name| name.strip_suffix(".wasm")) {
-            let path = Path::new("/../plugins/bundle").join(&file_name);
-            entries.push(format!("({name:?}, include_bytes!(concat!(env!(\"CARGO_MANIFEST_DIR\"), {path:?}))),\n"));
+    for root in roots {
+        println!("cargo::rerun-if-changed=../{root}");
+        for (key, path) in files_under(root)?.iter().filter_map(|path| Some((key_of(path)?, format!("/../{path}")))) {
+            entries.push(format!("({key:?}, {include}!(concat!(env!(\"CARGO_MANIFEST_DIR\"), {path:?}))),\n"));
         }
     }
     entries.sort();
-    let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
-    fs::write(out.join("bundle.rs"), format!("&[\n{}]", entries.concat()))
+    fs::write(
+        PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join(table),
+        format!("&[\n{}]", entries.concat()),
+    )
+}
+
+fn files_under(path: &str) -> io::Result<Vec<String>> {
+    let Ok(entries) = fs::read_dir(format!("../{path}")) else { return Ok(vec![path.into()]) };
+    let mut files = Vec::new();
+    for entry in entries {
+        let name = entry?.file_name().display().to_string();
+        // What editors and interpreters leave behind is no source.
+        if !name.starts_with(['.', '_']) || name.ends_with(".in") || name.ends_with(".py") {
+            files.extend(files_under(&format!("{path}/{name}"))?);
+        }
+    }
+    Ok(files)
 }

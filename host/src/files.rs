@@ -51,9 +51,14 @@ pub fn checksum(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
+/// The folder that an XDG variable names, else the usual one in the home folder.
+pub fn user_folder(variable: &str, usual: &str) -> PathBuf {
+    let given = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    given.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(usual))
+}
+
 pub fn user_cache_folder() -> PathBuf {
-    let given = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    given.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"))
+    user_folder("XDG_CACHE_HOME", ".cache")
 }
 
 /// A folder in loadcell's cache that no other user can write to, since some of it is run as code.

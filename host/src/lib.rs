@@ -8,6 +8,7 @@
 //!
 //! `docs/architecture.md` shows the threads, and why they are apart.
 
+mod authoring;
 mod backend;
 mod cli;
 mod clock;
@@ -19,6 +20,7 @@ mod report;
 mod run;
 mod scenario;
 mod scheduler;
+mod sharing;
 mod sim;
 mod text;
 mod workload;

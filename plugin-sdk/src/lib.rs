@@ -38,11 +38,13 @@ mod parameters;
 mod profile;
 mod rows;
 pub mod statistics;
+#[cfg(not(target_family = "wasm"))]
+pub mod testing;
 mod view;
 
 pub use arrivals::{constant_arrivals, gamma_arrivals, linspace};
 pub use bindings::constraint::loadcell::plugin::restrain::{Control, Scope};
-pub use bindings::profile::loadcell::plugin::context::log;
+pub use bindings::profile::loadcell::plugin::context::{log, read_file};
 pub use bindings::profile::loadcell::plugin::drive::{RowArrival, Stage};
 pub use bindings::profile::loadcell::plugin::observe::{Events, View};
 pub use constraint::Constraint;
@@ -56,7 +58,7 @@ pub use serde_json::{Value, json};
 /// A plugin's errors are sentences for the user: the cause, and what to try.
 pub type Result<T = ()> = std::result::Result<T, String>;
 
-/// The manual's example must compile.
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/plugins.md")]
-struct Manual;
+/// Says how far the plugin has come, in a few words and perhaps as a share from 0 to 1.
+pub fn progress(status: &str, share: Option<f64>) {
+    bindings::profile::loadcell::plugin::context::progress(status, share);
+}

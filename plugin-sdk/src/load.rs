@@ -76,7 +76,10 @@ impl Load {
                 }
                 let first = if self.ramp_up_s > 0.0 { 1 } else { streams };
                 for count in first..=streams {
-                    stage.set_streams(count, self.ramp_up_s * f64::from(count - 1) / f64::from(streams));
+                    stage.set_streams(
+                        count,
+                        self.ramp_up_s * f64::from(count.saturating_sub(1)) / f64::from(streams.max(1)),
+                    );
                 }
                 stage.start()?;
             }

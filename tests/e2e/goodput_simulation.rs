@@ -56,6 +56,9 @@ fn trial(seed: u64) -> [Score; 2] {
         let is_near = |truth: &u64| answer.abs_diff(*truth) as f64 <= (0.1 * *truth as f64).max(1.0);
         let (least, most) = ((0..2048).find(is_near).unwrap(), (0..2048).rfind(is_near).unwrap());
         let right = (least == 0 || truly_passes(least)) && !truly_passes(most + 1);
+        if !right {
+            println!("wrong: {answer} streams from goodput --seed {} {scenario} {flags}", seed + 2);
+        }
         let elapsed_s = run.column("/elapsed_s").as_array().unwrap().iter().map(|time| time.as_f64().unwrap()).sum();
         Score { right: right.into(), server_s: elapsed_s }
     })

@@ -2,9 +2,13 @@
 //! here the clock is real, so the margins are wide.
 
 mod harness;
+mod home;
 mod mock;
+mod registry;
 
 mod access;
+mod authoring;
+mod dry_runs;
 mod goodput_simulation;
 mod interruption;
 mod plugins;
@@ -13,7 +17,9 @@ mod profiles;
 mod real_servers;
 mod replies;
 mod ruler;
+mod sandbox;
 mod scenarios;
 mod searches;
+mod sharing;
 mod tokens;
 mod workloads;

@@ -1,16 +1,16 @@
-//! The plugin runtime: loading, the interface, and the sandbox's limits.
+//! The plugin runtime: loading, and the interface.
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::harness::{Invocation, assert_within, loadcell, project};
+use crate::harness::{Invocation, loadcell, project};
 use crate::mock::{Mock, Reply};
 
-fn component(path: &str) -> Vec<u8> {
+pub fn component(path: &str) -> Vec<u8> {
     std::fs::read(project().join(path)).unwrap()
 }
 
-fn trial(flags: &str) -> Invocation {
+pub fn trial(flags: &str) -> Invocation {
     loadcell(&format!("run --target sim --output-tokens 2 {flags}"))
         .file("p.wasm", component("tests/plugins/built/trial-profile.wasm"))
         .file("c.wasm", component("tests/plugins/built/trial-constraint.wasm"))
@@ -87,74 +87,8 @@ fn a_profile_can_steer_a_running_stage_and_read_its_events() {
 }
 
 #[test]
-fn a_misbehaving_profile_is_stopped_by_name_and_finished_stages_are_kept() {
-    for (act, cause) in [
-        ("spin", "used up its fuel"),
-        ("poll", "used up its fuel"),
-        ("hoard", "memory limit of 512 MiB"),
-        ("panic", "the trial gave up"),
-        ("nan", "an arrival time is NaN"),
-    ] {
-        let run = trial(&format!("p.wasm --act {act}")).exits(1);
-        run.says("the plugin `trial-profile` was stopped").says(cause);
-        assert_eq!((run.column("/requests/succeeded"), &run.report["status"]), (json!([2]), &json!("failed")));
-    }
-}
-
-/// Were a lock or thread shared, requests would stop for as long as the plugin spins.
-#[test]
-fn requests_keep_leaving_while_a_plugin_burns_its_fuel() {
-    for words in ["p.wasm --act spin-in-stage", "constant --rate 20 --constraint c.wasm:after=0,spin=true"] {
-        let run = trial(words).exits(1);
-        run.says("used up its fuel");
-        let due = run.stage(0)["elapsed_s"].as_f64().unwrap() * 20.0;
-        assert_within(run.stage(0)["requests"]["sent"].clone(), (due * 0.7).max(4.0)..=due + 2.0);
-        assert_within(run.stage(0)["metrics"]["send_lag_ms"]["p50"].clone(), 0.0..=100.0);
-    }
-}
-
-#[test]
 fn a_profile_that_starves_the_schedule_is_reported() {
     trial("p.wasm --act starve").exits(0).says("[client-late]").says("planned 10 arrivals when already overdue");
-}
-
-/// A profile whose `describe` does this with the WASI clock, and then returns `{}`.
-fn using_wasi(instructions: &str) -> Vec<u8> {
-    let text = r#"(component
-        (import "wasi:io/poll@0.2.0" (instance $poll (export "pollable" (type (sub resource)))))
-        (alias export $poll "pollable" (type $pollable))
-        (import "wasi:clocks/monotonic-clock@0.2.0" (instance $clock
-            (export "pollable" (type $p (eq $pollable)))
-            (export "now" (func (result u64)))
-            (export "subscribe-duration" (func (param "when" u64) (result (own $p))))))
-        (core func $now (canon lower (func $clock "now")))
-        (core func $sleep (canon lower (func $clock "subscribe-duration")))
-        (core module $guest
-            (import "" "now" (func $now (result i64)))
-            (import "" "sleep" (func $sleep (param i64) (result i32)))
-            (memory (export "memory") 1)
-            (data (i32.const 0) "\08\00\00\00\02\00\00\00{}")
-            (func (export "call") (result i32) INSTRUCTIONS (i32.const 0)))
-        (core instance $guest (instantiate $guest (with "" (instance (export "now" (func $now)) (export "sleep" (func $sleep))))))
-        (func (export "describe") (result string) (canon lift (core func $guest "call") (memory (core memory $guest "memory"))))
-        (func (export "run") (result (result (error string))) (canon lift (core func $guest "call") (memory (core memory $guest "memory")))))"#;
-    wat::parse_str(text.replace("INSTRUCTIONS", instructions)).unwrap()
-}
-
-#[test]
-fn what_is_no_plugin_is_refused_with_the_reason() {
-    let sweep = component("plugins/bundle/sweep.wasm");
-    for (bytes, reason) in [
-        (b"hello".to_vec(), "not a Wasm component"),
-        (wat::parse_str("(module)").unwrap(), "core Wasm module"),
-        (wat::parse_str("(component)").unwrap(), "neither a profile nor a constraint"),
-        (sweep[..sweep.len() / 2].to_vec(), "does not compile"),
-        (component("plugins/bundle/max-errors.wasm"), "is a constraint"),
-        (using_wasi("(if (i64.ne (call $now) (i64.const 0)) (then unreachable))"), "missing field `name`"),
-        (using_wasi("(drop (call $sleep (i64.const -1)))"), "plugins have no clock"),
-    ] {
-        loadcell("run x.wasm --target sim").file("x.wasm", bytes).exits(2).says(reason);
-    }
 }
 
 #[test]

@@ -31,7 +31,7 @@ pub use connect::socket_budget;
 pub use fetch::download;
 pub use probe::{Findings, probe, send_alone};
 pub use secrets::{REDACTED, Secrets};
-pub use tls::Trust;
+pub use tls::{Trust, crypto_provider};
 pub use worker::{Job, Threads};
 
 use connect::Connector;

@@ -22,6 +22,11 @@ pub struct Trust {
     pub insecure: bool,
 }
 
+#[allow(deprecated, reason = "ring builds with a bare C compiler, and servers do not require post-quantum keys")]
+pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 impl Trust {
     pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
         let bytes = read_at_most(path, 16 << 20)?;
@@ -35,11 +40,7 @@ impl Trust {
     }
 
     pub(super) fn connector(&self) -> Result<TlsConnector> {
-        #[allow(
-            deprecated,
-            reason = "ring builds with a bare C compiler, and servers do not require post-quantum keys"
-        )]
-        let provider = rustls::crypto::ring::default_provider();
+        let provider = crypto_provider();
         let mut roots = RootCertStore::empty();
         if !self.insecure {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);

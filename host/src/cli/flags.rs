@@ -30,6 +30,12 @@ pub fn for_setting(setting: &Setting) -> Arg {
 }
 
 pub fn for_parameter(parameter: &Parameter) -> Arg {
+    let (value_name, help) = usage(parameter);
+    flag(&parameter.name, value_name.as_deref(), help)
+}
+
+/// The name of its value, unless it is a switch, and its help.
+pub fn usage(parameter: &Parameter) -> (Option<String>, String) {
     let one = match parameter.kind {
         ParameterType::Boolean => None,
         ParameterType::Integer | ParameterType::Streams => Some("N".into()),
@@ -45,7 +51,7 @@ pub fn for_parameter(parameter: &Parameter) -> Arg {
         serde_json::Value::Null | serde_json::Value::Bool(false) => String::new(),
         default => format!(" [default: {}]", printable(default.to_string().trim_matches('"'), 60)),
     };
-    flag(&parameter.name, value_name.as_deref(), format!("{}{remark}", parameter.help))
+    (value_name, format!("{}{remark}", parameter.help))
 }
 
 /// The values of those flags that were given.

@@ -1,6 +1,8 @@
 //! The command line.
 
 mod flags;
+mod inspect;
+mod plugin;
 mod progress;
 mod run;
 mod signals;
@@ -12,6 +14,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Command;
+
+use crate::plugin::{COMPILE_COMMAND, Runtime};
 
 const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
@@ -27,11 +31,17 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         .arg_required_else_help(true)
         .disable_help_subcommand(true)
         .subcommand(Command::new("run").about(run::ABOUT))
+        .subcommand(plugin::command())
         .subcommand(sim::command());
     // The flags of `run` depend on its profile, so it parses them itself.
     let result = match arguments.get(1).and_then(|word| word.to_str()) {
         Some("run") => run::run(&arguments[2..]),
-        _ => top.get_matches_from(arguments).subcommand_matches("sim").map_or(Ok(BAD_INPUT), sim::serve),
+        Some(COMPILE_COMMAND) => Runtime::new().and_then(|runtime| runtime.serve_as_compiler()).map(|()| 0),
+        _ => match top.get_matches_from(arguments).subcommand() {
+            Some(("plugin", matches)) => plugin::run(matches),
+            Some((_, matches)) => sim::serve(matches),
+            None => Ok(BAD_INPUT),
+        },
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         complain(&format!("{error:#}"));
@@ -40,6 +50,10 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
 }
 
 /// Unlike `eprintln!`, this survives a closed pipe.
+fn note(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
 fn complain(message: &str) {
-    let _ = writeln!(std::io::stderr(), "error: {message}");
+    note(&format!("error: {message}"));
 }

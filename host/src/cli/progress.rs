@@ -2,6 +2,7 @@
 
 use std::io::{IsTerminal, Write, stderr};
 use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use super::summary::figure;
 use crate::clock::to_s;
@@ -12,11 +13,14 @@ use crate::text::printable;
 
 /// Narrow enough for any usual terminal, since a line that wraps cannot be redrawn.
 const LIVE_COLUMNS: usize = 79;
+const STATUS_LINE_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Progress {
     /// Such as `[2/10] throughput`.
     heading: Mutex<String>,
+    /// What a plugin last said of its progress, and when a line of that was last written.
+    status: Mutex<(String, Option<Instant>)>,
 }
 
 impl Progress {
@@ -33,6 +37,15 @@ impl Progress {
 impl Observer for Progress {
     fn note(&self, line: &str) {
         Self::draw(&format!("{line}\n"));
+    }
+
+    fn progress(&self, status: &str) {
+        let (latest, written) = &mut *self.status.lock().unwrap_or_else(PoisonError::into_inner);
+        *latest = format!("{status}; ");
+        if !stderr().is_terminal() && written.is_none_or(|written| written.elapsed() >= STATUS_LINE_EVERY) {
+            *written = Some(Instant::now());
+            self.note(&format!("Progress: {status}"));
+        }
     }
 
     fn stage_started(&self, label: &str, index: u32, planned: Option<u32>) {
@@ -53,8 +66,9 @@ impl Observer for Progress {
             let [ok, failed, in_flight] = ["succeeded", "errors", "in_flight"].map(count);
             let draining = if stage.ledger().stop_reason().is_some() { ", draining" } else { "" };
             let line = format!(
-                "{}: {:.0} s, {ok} ok, {failed} failed, {in_flight} in flight{draining}",
+                "{}: {}{:.0} s, {ok} ok, {failed} failed, {in_flight} in flight{draining}",
                 self.heading(),
+                self.status.lock().unwrap_or_else(PoisonError::into_inner).0,
                 to_s(now_ns)
             );
             Self::draw(&printable(&line, LIVE_COLUMNS));

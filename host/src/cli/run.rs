@@ -14,7 +14,7 @@ use crate::plugin::{Kind, Parameter, Plugin, Runtime};
 use crate::report::Status;
 use crate::run::Interrupt;
 use crate::scenario::settings::{self, SETTINGS, Shape};
-use crate::scenario::{self, Given, Problems, Scenario};
+use crate::scenario::{self, Given, LIBRARY_SWITCHES, Problems, Scenario};
 
 pub const ABOUT: &str = "Run a profile or a scenario file against a server";
 
@@ -46,8 +46,13 @@ fn read_scenario(arguments: &[OsString]) -> Result<Scenario> {
         Some(file) if file.to_lowercase().ends_with(".toml") => scenario::read_file(Path::new(file))?,
         profile => profile.map(|profile| Given::flag("profile", profile)).into_iter().collect(),
     };
-    let (runtime, mut problems) = (Runtime::new()?, Problems::default());
-    let profile = scenario::load_profile(&runtime, &given, &mut problems);
+    let words = arguments.iter().filter_map(|word| word.to_str()?.strip_prefix("--"));
+    let switches = words.map(|word| word.split_once('=').unwrap_or((word, "true")));
+    given.extend(
+        switches.filter(|switch| LIBRARY_SWITCHES.contains(&switch.0)).map(|switch| Given::flag(switch.0, switch.1)),
+    );
+    let (library, mut problems) = (scenario::library(&given, Arc::new(super::note))?, Problems::default());
+    let profile = scenario::load_profile(&library, &given, &mut problems);
 
     // The host wins where names meet; `--param` still reaches the profile.
     let declared = profile.iter().flat_map(|profile| &profile.description.parameters);
@@ -56,7 +61,7 @@ fn read_scenario(arguments: &[OsString]) -> Result<Scenario> {
         .collect();
     let mut command = command(profile.as_ref(), &own);
     if arguments.iter().any(|word| word == "--help" || word == "-h") {
-        command = command.after_help(catalogue(&runtime)?);
+        command = command.after_help(catalogue(&library.runtime)?);
     }
     match command.try_get_matches_from(arguments) {
         Ok(matches) => {
@@ -68,7 +73,7 @@ fn read_scenario(arguments: &[OsString]) -> Result<Scenario> {
         Err(_) if profile.is_none() => return Err(problems.into_error()),
         Err(error) => error.exit(),
     }
-    scenario::resolve(&runtime, profile, &given, problems)
+    scenario::resolve(&library, profile, &given, problems)
 }
 
 /// The first word that is neither a flag nor a flag's value.
@@ -90,20 +95,26 @@ fn command(profile: Option<&Plugin>, own: &[&Parameter]) -> Command {
         .no_binary_name(true)
         .max_term_width(120)
         .about(description.map_or(ABOUT.into(), |profile| format!("{ABOUT}\n\n{}: {}", profile.name, profile.summary)))
-        .arg(Arg::new(SUBJECT).help("A bundled profile, a .wasm file or a scenario's .toml file [default: sweep]"))
+        .arg(
+            Arg::new(SUBJECT).help(
+                "A profile's name, .wasm file, oci:// reference or URL, or a scenario's .toml file [default: sweep]",
+            ),
+        )
         .args(own.iter().map(|parameter| flags::for_parameter(parameter).help_heading(heading.clone())))
         .args(SETTINGS.iter().map(flags::for_setting))
 }
 
 fn catalogue(runtime: &Runtime) -> Result<String> {
+    let bundled = runtime.all_bundled()?;
+    let of_kind =
+        |kind| bundled.iter().filter(move |plugin| plugin.kind == kind).map(|plugin| plugin.description.clone());
     let mut text = "Bundled profiles (`loadcell run NAME --help` shows each one's parameters):\n".to_owned();
-    for profile in runtime.bundled(Kind::Profile)?.into_iter().map(|plugin| plugin.description) {
+    for profile in of_kind(Kind::Profile) {
         text += &format!("  {:<16} {}\n", [vec![profile.name], profile.aliases].concat().join(", "), profile.summary);
     }
-    text += "\nBundled constraints:\n";
-    for constraint in runtime.bundled(Kind::Constraint)?.into_iter().map(|plugin| plugin.description) {
-        let keys: Vec<_> = constraint.parameters.iter().map(|parameter| parameter.name.as_str()).collect();
-        text += &format!("  {:<16} {} (keys: {})\n", constraint.name, constraint.summary, keys.join(", "));
+    text += "\nBundled constraints (`loadcell plugin inspect NAME` shows each one's keys):\n";
+    for constraint in of_kind(Kind::Constraint) {
+        text += &format!("  {:<16} {}\n", constraint.name, constraint.summary);
     }
     Ok(text)
 }

@@ -14,6 +14,11 @@ impl Ledger {
         self.stop_reason.clone()
     }
 
+    /// Whether no request has left, in any phase.
+    pub fn is_empty(&self) -> bool {
+        self.requests.sent + self.requests.warmup + self.requests.cooldown == 0
+    }
+
     pub fn halts_escalation(&self) -> bool {
         self.halts_escalation
     }

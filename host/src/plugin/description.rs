@@ -1,7 +1,7 @@
 //! What a plugin's `describe` returns. `wit/loadcell.wit` defines it.
 
 use anyhow::{Result, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::text::printable;
@@ -39,7 +39,7 @@ impl DefaultLimits {
     }
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Parameter {
     pub name: String,
@@ -54,7 +54,7 @@ pub struct Parameter {
     pub choices: Vec<String>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ParameterType {
     Integer,
@@ -67,8 +67,19 @@ pub enum ParameterType {
     Text,
 }
 
+/// Names become flags and file names.
+pub fn check_name(name: &str) -> Result<()> {
+    let is_plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    ensure!(
+        is_plain && name.len() <= 64 && name.starts_with(char::is_alphabetic),
+        "the name `{}` must be up to 64 lower-case letters, digits and `-`, and start with a letter",
+        printable(name, 80)
+    );
+    Ok(())
+}
+
 impl Description {
-    /// Checks the names, which become flags and file names, and makes all else fit to print.
+    /// Checks the names, and makes all else fit to print.
     pub fn parse(json: &str) -> Result<Self> {
         let mut description: Self =
             serde_json::from_str(json).map_err(|error| anyhow::anyhow!(printable(&error.to_string(), 200)))?;
@@ -76,12 +87,7 @@ impl Description {
         ensure!(description.default_limits.are_valid(), "its default limits must be above 0");
         let parameter_names: Vec<_> = description.parameters.iter().map(|parameter| &parameter.name).collect();
         for name in parameter_names.iter().copied().chain([&description.name]).chain(&description.aliases) {
-            let is_plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-            ensure!(
-                is_plain && name.len() <= 64 && name.starts_with(char::is_alphabetic),
-                "the name `{}` must be up to 64 lower-case letters, digits and `-`, and start with a letter",
-                printable(name, 80)
-            );
+            check_name(name)?;
             ensure!(parameter_names.iter().filter(|other| **other == name).count() < 2, "`{name}` is declared twice");
         }
         let texts = description

@@ -1,38 +1,40 @@
 //! Loads and runs plugins. A bundled one takes the same path as a user's, with the same powers.
 
 mod cache;
+mod compiler;
 mod constraint;
 mod description;
+mod grants;
 mod observe;
 mod profile;
 mod sandbox;
 #[cfg(test)]
 mod tests;
 mod workload;
+mod world;
 
-use std::path::Path;
-
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Serialize;
+use anyhow::{Context, Result, anyhow};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use wasmtime::component::Component;
 use wasmtime::{Config, Engine};
 
+pub use compiler::COMMAND as COMPILE_COMMAND;
 pub use constraint::Constraint;
-pub use description::{DefaultLimits, Description, Parameter, ParameterType};
+pub use description::{DefaultLimits, Description, Parameter, ParameterType, check_name};
+pub use grants::Grants;
 pub use observe::{Remarks, StageView};
 pub use profile::{Conductor, StagePlan, run_profile};
 pub use sandbox::{Log, RunContext};
 
-use crate::files::read_at_most;
-use crate::text::{hex, printable, suggest};
+use crate::text::hex;
 
 static BUNDLE: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundle.rs"));
 
 /// Components built from Python come to about 40 MB.
-const MAX_COMPONENT_BYTES: usize = 128 << 20;
+pub const MAX_COMPONENT_BYTES: usize = 128 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     Profile,
@@ -51,7 +53,7 @@ pub struct Plugin {
     pub kind: Kind,
     pub description: Description,
     pub digest: String,
-    /// `bundled`, or the file's path.
+    /// `bundled`, or the path or reference that it came by.
     pub source: String,
     component: Component,
 }
@@ -66,60 +68,71 @@ pub struct Runtime {
     engine: Engine,
 }
 
-/// Whether a plugin's name, as a user gives it, is a file's.
-pub fn is_path(reference: &str) -> bool {
-    reference.ends_with(".wasm") || reference.contains('/')
+pub fn digest_of(bytes: &[u8]) -> String {
+    format!("sha256:{}", hex(&Sha256::digest(bytes)))
+}
+
+impl Plugin {
+    pub fn imports(&self) -> Vec<String> {
+        world::imports(&self.component)
+    }
+
+    pub fn exports(&self) -> Vec<String> {
+        world::exports(&self.component)
+    }
 }
 
 impl Runtime {
     pub fn new() -> Result<Self> {
         let mut config = Config::new();
-        config.consume_fuel(true).wasm_backtrace_max_frames(None).cranelift_nan_canonicalization(true);
-        Ok(Self { engine: Engine::new(&config).map_err(|error| anyhow!("cannot start the plugin runtime: {error}"))? })
+        config.consume_fuel(true).epoch_interruption(true);
+        config.wasm_backtrace_max_frames(None).cranelift_nan_canonicalization(true);
+        let engine = Engine::new(&config).map_err(|error| anyhow!("cannot start the plugin runtime: {error}"))?;
+        sandbox::start_ticking(&engine)?;
+        Ok(Self { engine })
     }
 
-    /// Loads a bundled plugin by its name or alias, or any by its path.
-    pub fn load(&self, reference: &str, kind: Kind) -> Result<Plugin> {
-        let shown = printable(reference, 200);
-        let plugin = if is_path(reference) {
-            let bytes = read_at_most(Path::new(reference), MAX_COMPONENT_BYTES)?;
-            self.instantiate(&bytes, reference).with_context(|| format!("cannot load {shown}"))?
-        } else if let Some((_, bytes)) = BUNDLE.iter().find(|(name, _)| *name == reference) {
-            self.instantiate(bytes, "bundled")?
-        } else {
-            let bundled = self.bundled(kind)?;
-            let found = bundled.iter().find(|plugin| plugin.description.aliases.iter().any(|alias| alias == reference));
-            let names: Vec<_> = bundled.iter().map(|plugin| plugin.description.name.as_str()).collect();
-            found
-                .with_context(|| format!("there is no bundled {kind} `{shown}`; {}", suggest(reference, &names)))?
-                .clone()
-        };
-        ensure!(plugin.kind == kind, "`{shown}` is a {}, and a {kind} is needed here", plugin.kind);
-        Ok(plugin)
+    /// Loads a component from outside.
+    pub fn load(&self, bytes: &[u8], source: &str, log: &Log) -> Result<Plugin> {
+        self.instantiate(bytes, source, || compiler::compile_apart(bytes, log))
     }
 
-    pub fn bundled(&self, kind: Kind) -> Result<Vec<Plugin>> {
-        let all = BUNDLE.iter().map(|(_, bytes)| self.instantiate(bytes, "bundled")).collect::<Result<Vec<_>>>()?;
-        Ok(all.into_iter().filter(|plugin| plugin.kind == kind).collect())
+    pub fn has_bundled(name: &str) -> bool {
+        BUNDLE.iter().any(|entry| entry.0 == name)
     }
 
-    fn instantiate(&self, bytes: &[u8], source: &str) -> Result<Plugin> {
-        match bytes {
-            [0, b'a', b's', b'm', _, _, 1, 0, ..] => {}
-            [0, b'a', b's', b'm', ..] => {
-                bail!("it is a core Wasm module; make it a component, as docs/plugins.md shows")
-            }
-            _ => bail!("it is not a Wasm component"),
-        }
-        let digest = hex(&Sha256::digest(bytes));
-        let component = cache::compile(&self.engine, bytes, &digest)?;
-        let exports = |name| component.get_export_index(None, name).is_some();
-        let (kind, json) = match (exports("run"), exports("loadcell:plugin/watch@1.0.0")) {
-            (true, _) => (Kind::Profile, profile::describe(&component)?),
-            (_, true) => (Kind::Constraint, constraint::describe(&component)?),
-            _ => bail!("it is neither a profile nor a constraint of loadcell:plugin@1"),
-        };
+    /// By its name or alias.
+    pub fn bundled(&self, name: &str) -> Result<Option<Plugin>> {
+        Ok(match BUNDLE.iter().find(|entry| entry.0 == name) {
+            Some((_, bytes)) => Some(self.load_bundled(bytes)?),
+            None => self
+                .all_bundled()?
+                .into_iter()
+                .find(|plugin| plugin.description.aliases.iter().any(|alias| alias == name)),
+        })
+    }
+
+    pub fn all_bundled(&self) -> Result<Vec<Plugin>> {
+        BUNDLE.iter().map(|(_, bytes)| self.load_bundled(bytes)).collect()
+    }
+
+    /// What the process that [`COMPILE_COMMAND`] starts does.
+    pub fn serve_as_compiler(&self) -> Result<()> {
+        compiler::serve(&self.engine)
+    }
+
+    fn load_bundled(&self, bytes: &[u8]) -> Result<Plugin> {
+        self.instantiate(bytes, "bundled", || compiler::compile_here(&self.engine, bytes))
+    }
+
+    fn instantiate(&self, bytes: &[u8], source: &str, compile: impl FnOnce() -> Result<Vec<u8>>) -> Result<Plugin> {
+        world::check_format(bytes)?;
+        let digest = digest_of(bytes);
+        let component = cache::get_or_compile(&self.engine, &digest, compile).context("it does not compile")?;
+        let kind = world::kind_of(&component)?;
+        let json =
+            if kind == Kind::Profile { profile::describe(&component)? } else { constraint::describe(&component)? };
         let description = Description::parse(&json).context("its description is not valid")?;
-        Ok(Plugin { kind, description, digest: format!("sha256:{digest}"), source: source.into(), component })
+        Ok(Plugin { kind, description, digest, source: source.into(), component })
     }
 }

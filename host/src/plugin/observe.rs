@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use loadcell_wire::FaultKind;
 use serde_json::{Map, Value};
 use wasmtime::component::Resource;
 use wasmtime::{Result, ensure};
@@ -126,7 +127,14 @@ impl observe::HostView for State {
     }
 
     fn commonest_error(&mut self, view: Resource<ViewHandle>) -> Result<Option<String>> {
-        Ok(self.table.get(&view)?.stage.ledger().errors_by_count().first().map(|error| error.fault.to_string()))
+        let mut fault =
+            self.table.get(&view)?.stage.ledger().errors_by_count().into_iter().next().map(|error| error.fault);
+        if let Some(fault) = fault.as_mut().filter(|fault| fault.status.is_some() || fault.kind == FaultKind::Server)
+            && self.run()?.has_private_prompts
+        {
+            fault.message = "the server's message is in the report".into();
+        }
+        Ok(fault.map(|fault| fault.to_string()))
     }
 
     fn set_figure(&mut self, view: Resource<ViewHandle>, name: String, value: f64) -> Result<()> {

@@ -12,7 +12,7 @@ use super::sandbox::{self, Setting, State, checked_ns};
 use super::{Configured, DefaultLimits, RunContext, StageView};
 use crate::backend::{Sampling, socket_budget};
 use crate::data::Data;
-use crate::scheduler::{Ending, Instruction, MAX_BATCH, RowArrival, Until};
+use crate::scheduler::{Caps, Ending, Instruction, MAX_BATCH, RowArrival, Until};
 use crate::text::printable;
 use crate::workload::{MAX_TOKENS, Session, Turn};
 
@@ -28,6 +28,8 @@ wasmtime::component::bindgen!({
     },
 });
 
+const MAX_STAGES: u32 = 1_000;
+const MAX_EMPTY_STAGES: u32 = 20;
 const MAX_PENDING_STREAM_CHANGES: usize = 131_072;
 
 /// A stage as its profile has set it up.
@@ -53,6 +55,10 @@ pub struct StagePlan {
 pub trait Conductor: Send {
     fn models(&mut self) -> Result<Vec<String>, String>;
     fn data(&self) -> Option<Arc<Data>>;
+    /// What is left of the user's caps.
+    fn caps(&self) -> Caps;
+    /// Whether the running stage has a duration limit that ends it within those.
+    fn ends_in_time(&self) -> bool;
     fn plan_stages(&mut self, count: u32);
     fn conclude(&mut self, conclusion: Map<String, Value>);
     fn start(&mut self, plan: StagePlan) -> Result<Arc<StageView>, String>;
@@ -67,6 +73,9 @@ pub trait Conductor: Send {
 pub struct Driving {
     conductor: Arc<Mutex<dyn Conductor>>,
     stage_is_running: bool,
+    /// Those that failed to start count too, since a probe was sent for them.
+    stages: u32,
+    empty_stages_in_a_row: u32,
 }
 
 pub struct StageHandle {
@@ -101,7 +110,8 @@ pub fn run_profile(
 ) -> anyhow::Result<Result<(), String>> {
     let component = &profile.plugin.component;
     sandbox::store(component, Some(Setting::new(profile, run)))?.attempt(|store| {
-        store.data_mut().driving = Some(Driving { conductor, stage_is_running: false });
+        store.data_mut().driving =
+            Some(Driving { conductor, stage_is_running: false, stages: 0, empty_stages_in_a_row: 0 });
         instantiate(component, store)?.call_run(store)
     })
 }
@@ -266,6 +276,8 @@ impl drive::HostStage for State {
 
     fn declare_rate(&mut self, stage: Resource<StageHandle>, rate: f64) -> Result<()> {
         ensure!(rate > 0.0 && rate.is_finite(), "the rate is {rate}, and must be finite and above 0");
+        let cap = self.conductor()?.caps().rate;
+        ensure!(rate <= cap as f64, "it asked for {rate:?} requests/s, over the --cap-rate of {cap}");
         self.plan(&stage).map(|plan| plan.rate = Some(rate))
     }
 
@@ -275,6 +287,8 @@ impl drive::HostStage for State {
     }
 
     fn set_streams(&mut self, stage: Resource<StageHandle>, streams: u32, at_s: f64) -> Result<()> {
+        let cap = self.conductor()?.caps().concurrency;
+        ensure!(u64::from(streams) <= cap, "it asked for {streams} streams, over the --cap-concurrency of {cap}");
         check_streams(streams)?;
         let at_ns = checked_ns("the time of a stream change", at_s)?;
         let handle = self.table.get_mut(&stage)?;
@@ -314,6 +328,13 @@ impl drive::HostStage for State {
             !self.driving()?.stage_is_running,
             "it started a stage while another was running; finish that one first"
         );
+        let driving = self.driving()?;
+        driving.stages += 1;
+        ensure!(driving.stages <= MAX_STAGES, "it went over the limit of {MAX_STAGES} stages");
+        ensure!(
+            driving.empty_stages_in_a_row < MAX_EMPTY_STAGES,
+            "it went over the limit of {MAX_EMPTY_STAGES} stages in a row that send nothing"
+        );
         let plan = std::mem::take(self.plan(&stage)?);
         let started = self.conductor()?.start(plan);
         if let Ok(view) = &started {
@@ -324,7 +345,15 @@ impl drive::HostStage for State {
     }
 
     fn wait_until(&mut self, stage: Resource<StageHandle>, time_s: f64) -> Result<bool> {
-        self.wait(&stage, Until::TimeNs(checked_ns("the time to wait until", time_s)?))
+        let (time_ns, is_running) = (checked_ns("the time to wait until", time_s)?, self.is_running(&stage)?);
+        let conductor = self.conductor()?;
+        let is_bounded = !is_running || conductor.ends_in_time() || time_ns <= conductor.caps().duration_ns;
+        ensure!(
+            is_bounded,
+            "it waits until {time_s:?} s, past the run's --cap-duration, in a stage with no earlier limit"
+        );
+        drop(conductor);
+        self.wait(&stage, Until::TimeNs(time_ns))
     }
 
     fn stop(&mut self, stage: Resource<StageHandle>, reason: String, cancel: bool) -> Result<()> {
@@ -338,7 +367,10 @@ impl drive::HostStage for State {
         if let Progress::Running(view) = progress {
             *progress = Progress::Finished(view.clone());
             self.while_waiting(&stage, |conductor| conductor.finish())?;
-            self.driving()?.stage_is_running = false;
+            let is_empty = self.started_view(&stage)?.ledger().is_empty();
+            let driving = self.driving()?;
+            driving.stage_is_running = false;
+            driving.empty_stages_in_a_row = if is_empty { driving.empty_stages_in_a_row + 1 } else { 0 };
         }
         Ok(())
     }

@@ -3,27 +3,37 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nix::time::{ClockId, clock_gettime};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
-use wasmtime::component::{Component, HasSelf, Linker, Resource, ResourceTable};
-use wasmtime::{CallHook, ResourceLimiter, Store, StoreContextMut, Trap, bail, ensure, format_err};
+use wasmtime::component::{Component, HasSelf, Linker, Resource, ResourceTable, ResourceTableError};
+use wasmtime::{
+    CallHook, Engine, ResourceLimiter, Store, StoreContextMut, Trap, UpdateDeadline, bail, ensure, format_err,
+};
 use wasmtime_wasi::p2::DynPollable;
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, WasiView};
 
-use super::Configured;
 use super::profile::Driving;
 use super::profile::loadcell::plugin::{context, observe};
+use super::world::UPGRADE;
+use super::{Configured, Grants};
 use crate::metrics::Objectives;
 use crate::text::printable;
 
 /// About one unit for each instruction: a few seconds of computing without a wait.
 pub const FUEL_BUDGET: u64 = 4_000_000_000;
+/// The backstop for work that costs little fuel, such as copying memory.
+const MAX_COMPUTING: Duration = Duration::from_secs(10);
+const TICK: Duration = Duration::from_millis(250);
 const MAX_MEMORY_BYTES: usize = 512 << 20;
 const MAX_CALL_BYTES: usize = 1 << 20;
 const MAX_HANDLES: usize = 1_024;
-const MAX_LOG_LINES: u32 = 1_000;
+const MAX_SHOWN_LINES: u32 = 1_000;
+const MAX_LINES_WITHOUT_WAITING: u32 = 10_000;
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
+/// Beyond what even the slowest rate plans ahead.
+const MAX_NAMED_S: f64 = 1e10;
 
 /// Takes a line that a plugin wants the user to see.
 pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
@@ -33,7 +43,11 @@ pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
 pub struct RunContext {
     pub seed: u64,
     pub objectives: Objectives,
+    pub grants: Grants,
+    /// Whether a server's error may quote the user's data, which no plugin is to see.
+    pub has_private_prompts: bool,
     pub log: Log,
+    pub progress: Log,
 }
 
 /// What a plugin knows of the run. While it only describes itself, there is none.
@@ -57,6 +71,8 @@ pub struct State {
     pub waited_ns: u64,
     setting: Option<Setting>,
     lines_logged: u32,
+    /// The lines logged, and the thread's CPU time, when the plugin was last called or last waited.
+    at_last_wait: (u32, Duration),
     memory_bytes: usize,
     entered_host: Instant,
     wasi: WasiCtx,
@@ -69,6 +85,7 @@ pub struct Sandbox(Store<State>);
 impl Sandbox {
     /// Calls into the plugin, and puts any failure in words for the user.
     pub fn attempt<T>(&mut self, call: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>) -> anyhow::Result<T> {
+        self.0.data_mut().note_wait();
         call(&mut self.0).map_err(|error| self.0.data().explain(&error))
     }
 }
@@ -97,6 +114,7 @@ pub fn store(component: &Component, setting: Option<Setting>) -> anyhow::Result<
         waited_ns: 0,
         setting,
         lines_logged: 0,
+        at_last_wait: Default::default(),
         memory_bytes: 0,
         entered_host,
         wasi,
@@ -105,10 +123,34 @@ pub fn store(component: &Component, setting: Option<Setting>) -> anyhow::Result<
     let mut store = Store::new(component.engine(), state);
     store.limiter(|state| state);
     store.call_hook(meter_host_calls);
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(|store| {
+        let is_in_time = thread_cpu_time().saturating_sub(store.data().at_last_wait.1) < MAX_COMPUTING;
+        ensure!(
+            is_in_time,
+            "it went over the limit of {MAX_COMPUTING:?} of computing without a wait; look for an endless loop"
+        );
+        Ok(UpdateDeadline::Continue(1))
+    });
     store.set_hostcall_fuel(MAX_CALL_BYTES);
     let mut sandbox = Sandbox(store);
     sandbox.attempt(|store| store.set_fuel(FUEL_BUDGET))?;
     Ok(sandbox)
+}
+
+/// Makes running plugins look at the time now and then, for as long as the engine lives.
+pub fn start_ticking(engine: &Engine) -> std::io::Result<()> {
+    let engine = engine.weak();
+    let tick = move || {
+        while engine.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+            std::thread::sleep(TICK);
+        }
+    };
+    std::thread::Builder::new().name("ticker".into()).spawn(tick).map(drop)
+}
+
+fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map(Duration::from).unwrap_or_default()
 }
 
 /// A profile's `run` is one call that may last for hours, so waiting earns it fuel: a unit for
@@ -120,7 +162,10 @@ fn meter_host_calls(mut store: StoreContextMut<State>, hook: CallHook) -> wasmti
             let (fuel, state) = (store.get_fuel()?, store.data_mut());
             let took_ns = state.entered_host.elapsed().as_nanos() as u64;
             let fuel = match std::mem::take(&mut state.waited_ns) {
-                waited_ns @ 1_000_000.. => (fuel + waited_ns).min(FUEL_BUDGET),
+                waited_ns @ 1_000_000.. => {
+                    state.note_wait();
+                    (fuel + waited_ns).min(FUEL_BUDGET)
+                }
                 // Bounded, since a call may also be slow because the machine or the terminal is.
                 _ => fuel.saturating_sub(10_000 + took_ns.min(10_000_000)),
             };
@@ -153,13 +198,24 @@ pub fn linker(component: &Component) -> wasmtime::Result<Linker<State>> {
 
 impl State {
     fn explain(&self, error: &wasmtime::Error) -> anyhow::Error {
+        let chain = error.chain().map(ToString::to_string).collect::<Vec<_>>().join(": ");
         let cause = match error.downcast_ref::<Trap>() {
             Some(Trap::OutOfFuel) => {
                 format!("it used up its fuel ({FUEL_BUDGET} instructions without waiting); look for an endless loop")
             }
             Some(Trap::StackOverflow) => "it overflowed its stack; look for endless recursion".into(),
             Some(Trap::UnreachableCodeReached) => "it panicked".into(),
-            _ => error.chain().map(ToString::to_string).collect::<Vec<_>>().join(": "),
+            _ if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) => {
+                format!(
+                    "it went over the limit of {MAX_HANDLES} live handles; drop the stages, views and events that it is done with"
+                )
+            }
+            // The runtime has no types for these.
+            _ if chain.contains("fuel allocated for hostcalls") => {
+                format!("it went over the limit of {} MiB for the data in one call", MAX_CALL_BYTES >> 20)
+            }
+            _ if chain.contains("component imports instance `loadcell:") => format!("{UPGRADE}. The cause: {chain}"),
+            _ => chain,
         };
         let stderr = self.stderr.contents();
         let last_words = String::from_utf8_lossy(&stderr[stderr.len().saturating_sub(500)..]);
@@ -169,6 +225,14 @@ impl State {
             Some(setting) => anyhow::anyhow!("the plugin `{}` was stopped: {message}", setting.name),
             None => anyhow::anyhow!(message),
         }
+    }
+
+    fn note_wait(&mut self) {
+        self.at_last_wait = (self.lines_logged, thread_cpu_time());
+    }
+
+    pub fn run(&self) -> wasmtime::Result<&RunContext> {
+        Ok(&self.setting()?.run)
     }
 
     fn setting(&self) -> wasmtime::Result<&Setting> {
@@ -206,11 +270,28 @@ impl context::Host for State {
 
     fn log(&mut self, message: String) -> wasmtime::Result<()> {
         self.lines_logged = self.lines_logged.saturating_add(1);
-        let setting = self.setting()?;
-        if self.lines_logged <= MAX_LOG_LINES {
-            (setting.run.log)(&format!("{}: {}", setting.name, printable(&message, 1000)));
+        let is_flood = self.lines_logged - self.at_last_wait.0 > MAX_LINES_WITHOUT_WAITING;
+        ensure!(!is_flood, "it went over the limit of {MAX_LINES_WITHOUT_WAITING} log lines without a wait");
+        let Setting { name, run, .. } = self.setting()?;
+        if self.lines_logged <= MAX_SHOWN_LINES {
+            (run.log)(&format!("{name}: {}", printable(&message, 1000)));
+        }
+        if self.lines_logged == MAX_SHOWN_LINES {
+            (run.log)(&format!(
+                "The plugin `{name}` has reached the limit of {MAX_SHOWN_LINES} log lines; no more are shown."
+            ));
         }
         Ok(())
+    }
+
+    fn progress(&mut self, status: String, share: Option<f64>) -> wasmtime::Result<()> {
+        let percent = share.filter(|share| (0.0..=1.0).contains(share)).map(|share| format!("{:.0}% ", share * 100.0));
+        (self.run()?.progress)(&format!("{}{}", percent.unwrap_or_default(), printable(&status, 200)));
+        Ok(())
+    }
+
+    fn read_file(&mut self, path: String) -> wasmtime::Result<Result<Vec<u8>, String>> {
+        Ok(self.run()?.grants.read(&path))
     }
 }
 
@@ -264,8 +345,8 @@ impl HostMonotonicClock for StoppedClock {
 /// A time from a plugin, in nanoseconds.
 pub fn checked_ns(what: &str, seconds: f64) -> wasmtime::Result<u64> {
     ensure!(
-        seconds >= 0.0 && seconds.is_finite(),
-        "{what} is {seconds}, and must be a finite number of seconds, 0 or more"
+        (0.0..=MAX_NAMED_S).contains(&seconds),
+        "{what} is {seconds:?}, and must be a number of seconds from 0 to {MAX_NAMED_S:e}"
     );
     Ok(crate::clock::to_ns(seconds))
 }

@@ -18,13 +18,14 @@ const ORDER: Order =
     Order { id: 0, turn: Turn::opening(0), phase: Phase::Measured, planned_ns: 0, released_ns: 0, holds_slot: false };
 
 fn begin(name: &str, values: &str) -> (Constraint, Arc<StageView>) {
-    let plugin = Runtime::new().unwrap().load(name, Kind::Constraint).unwrap();
+    let plugin = Runtime::new().unwrap().bundled(name).unwrap().unwrap();
     let given: Vec<_> =
         values.split(',').flat_map(|pair| pair.split_once('=')).map(|pair| Given::flag(pair.0, pair.1)).collect();
     let mut problems = Problems::default();
     let parameters = bind(&plugin.description.parameters, &given, None, &mut problems);
     assert!(problems.is_empty(), "{}", problems.into_error());
-    let run = RunContext { seed: 0, objectives: Default::default(), log: Arc::new(|_| ()) };
+    let (log, (objectives, grants)): (Log, _) = (Arc::new(|_| ()), Default::default());
+    let run = RunContext { seed: 0, objectives, grants, has_private_prompts: false, progress: log.clone(), log };
     let (mut constraint, view) =
         (Constraint::new(&Configured { plugin, parameters }, &run).unwrap(), StageView::new(0));
     constraint.begin(&view, &mut Rules::default()).unwrap();

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::greeting::{advise, greet, settle};
 use super::real_time::RealTime;
-use super::stage::{Parts, REFUSED, Running, cancel};
+use super::stage::{Ended, Parts, REFUSED, Running, cancel};
 use super::virtual_time::VirtualTime;
 use super::{Failure, Finished, Interrupt, Observer};
 use crate::backend::{BodyOptions, Findings, Job, Target, Template, block_on};
@@ -17,12 +17,11 @@ use crate::metrics::{Expectations, Ledger, Metric, Warning};
 use crate::plugin::{Conductor, Constraint, DefaultLimits, Remarks, StagePlan, StageView};
 use crate::report::{Folder, Load, Report, StageRecord, Status};
 use crate::scenario::{Address, Scenario};
-use crate::scheduler::{Ending, Input, Instruction, Rules, Scheduler, Until};
+use crate::scheduler::{Allowance, Caps, Ending, Input, Instruction, Rules, Scheduler, Until};
 use crate::sim::{self, VirtualWorkers};
 use crate::text::printable;
 use crate::workload::{Lengths, Salt, Script, Workload};
 
-const MAX_STAGES: u32 = 1_000;
 const INTERRUPTED: &str = "the run was interrupted";
 
 pub struct Session {
@@ -35,6 +34,9 @@ pub struct Session {
     interrupt: Arc<Interrupt>,
     /// By the name that was asked for; `None` is the target's only model.
     greeted: HashMap<Option<String>, Result<Findings, Failure>>,
+    /// Asked for once, so that a profile cannot send load by asking.
+    models: Option<Result<Vec<String>, Failure>>,
+    allowance: Allowance,
     planned_stages: Option<u32>,
     started_stages: u32,
     current: Option<Current>,
@@ -53,6 +55,7 @@ struct Current {
     model: String,
     load: Load,
     measured: bool,
+    ends_in_time: bool,
     /// What was found before the stage began.
     warning: Option<Warning>,
 }
@@ -70,6 +73,8 @@ impl Session {
         let (target, (greeted, planned_stages, started_stages, current, remarks, refusal, fatal)) =
             (Arc::new(target), Default::default());
         Self {
+            models: None,
+            allowance: Allowance::new(scenario.caps),
             scenario,
             target,
             constraints,
@@ -123,6 +128,14 @@ impl Session {
             stage.summary.warnings.splice(own_warnings.., remarks.warnings.iter().cloned());
         }
         self.folder.write(&self.report)
+    }
+
+    fn capped(&self, cap: &str) -> Failure {
+        let (name, value) = (&self.scenario.profile.plugin.description.name, &self.scenario.record[cap]);
+        let value = value.as_str().map_or_else(|| value.to_string(), String::from);
+        Failure::of_run(format!(
+            "the plugin `{name}` was stopped: its load would pass the --{cap} of {value}. Raise that if the load is meant"
+        ))
     }
 
     fn nothing_measured(&self) -> Option<Failure> {
@@ -189,6 +202,13 @@ impl Session {
         if let Some(duration_s) = duration_s {
             rules.duration_ns.lower_to(to_ns(duration_s), Ending::new("max-duration", false));
         }
+        rules.allowance = self.allowance.clone();
+        let last_ns = plan.opening.iter().filter_map(Instruction::last_ns).max();
+        if rules.requests.value().or(rules.duration_ns.value()).is_none()
+            && last_ns > Some(self.allowance.left.duration_ns)
+        {
+            return Err(self.fatal.insert(self.capped("cap-duration")).clone());
+        }
         if rules.cooldown_ns > 0 && rules.requests.value().or(rules.duration_ns.value()).is_none() {
             return Err(Failure::of_input(
                 "--cooldown counts back from a limit, and the stage has none; give --max-duration".into(),
@@ -245,9 +265,6 @@ impl Session {
     }
 
     fn try_start(&mut self, plan: StagePlan) -> Result<Arc<StageView>, Failure> {
-        if self.started_stages == MAX_STAGES {
-            self.fatal.get_or_insert(Failure::of_run(format!("the profile asked for over {MAX_STAGES} stages")));
-        }
         if let Some(end) = self.fatal.clone().or(self.interrupt.is_raised().then(|| Failure::of_run(INTERRUPTED))) {
             return Err(end);
         }
@@ -266,6 +283,8 @@ impl Session {
             objectives: self.scenario.objectives,
         });
         let mut load = Load { streams: None, rate: plan.rate, max_concurrency: plan.concurrency_cap };
+        let ends_in_time =
+            rules.duration_ns.value().is_some_and(|limit_ns| limit_ns <= self.allowance.left.duration_ns);
         let mut scheduler = Scheduler::new(rules);
         for instruction in plan.opening {
             note_load(&instruction, &mut load, &view);
@@ -295,6 +314,7 @@ impl Session {
             model: findings.model,
             load,
             measured,
+            ends_in_time,
             warning,
         });
         Ok(view)
@@ -314,9 +334,19 @@ impl Conductor for Session {
         if self.report.dry_run {
             return Ok(vec![sim::MODEL.into()]);
         }
-        let listing =
-            block_on(self.interrupt.unless_raised(self.target.list_models())).map_err(|error| error.to_string())?;
-        listing.ok_or(INTERRUPTED)?.map_err(|fault| self.refusal.insert(advise(&fault, &self.target)).message.clone())
+        let list = || {
+            let listing = block_on(self.interrupt.unless_raised(self.target.list_models())).map_err(Failure::of_run)?;
+            listing.ok_or_else(|| Failure::of_run(INTERRUPTED))?.map_err(|fault| advise(&fault, &self.target))
+        };
+        self.models.get_or_insert_with(list).clone().map_err(|failure| self.refusal.insert(failure).message.clone())
+    }
+
+    fn caps(&self) -> Caps {
+        self.allowance.left
+    }
+
+    fn ends_in_time(&self) -> bool {
+        self.current.as_ref().is_none_or(|current| current.ends_in_time)
     }
 
     fn data(&self) -> Option<Arc<Data>> {
@@ -347,10 +377,13 @@ impl Conductor for Session {
     }
 
     fn finish(&mut self) {
-        let Some(Current { running, view, label, model, load, measured, warning }) = self.current.take() else {
+        let Some(Current { running, view, label, model, load, measured, warning, .. }) = self.current.take() else {
             return;
         };
-        let (client, constraints) = running.finish();
+        let Ended { client, allowance, constraints } = running.finish();
+        self.allowance = allowance;
+        self.allowance.pass(view.elapsed_ns());
+        self.fatal = self.fatal.take().or(self.allowance.reached.map(|cap| self.capped(cap)));
         match constraints {
             Ok(constraints) => self.constraints.extend(constraints),
             Err(error) => self.fatal = Some(Failure::of_run(error)),

@@ -27,6 +27,8 @@ use conductor::Session;
 /// Follows a run as it goes. It is never called from a thread that times requests.
 pub trait Observer: Send + Sync {
     fn note(&self, line: &str);
+    /// A plugin's own word on how far it has come.
+    fn progress(&self, status: &str);
     fn stage_started(&self, label: &str, index: u32, planned: Option<u32>);
     /// Called about ten times a second while a stage runs.
     fn stage_running(&self, stage: &StageView);
@@ -81,7 +83,18 @@ pub fn run(scenario: Scenario, observer: Arc<dyn Observer>, interrupt: Arc<Inter
     if let Some(data) = &scenario.workload.data {
         data.facts.lines().for_each(|line| log(&line));
     }
-    let context = RunContext { seed: scenario.seed, objectives: scenario.objectives, log };
+    let progress: Log = {
+        let observer = observer.clone();
+        Arc::new(move |status| observer.progress(status))
+    };
+    let context = RunContext {
+        seed: scenario.seed,
+        objectives: scenario.objectives,
+        grants: scenario.grants.clone(),
+        has_private_prompts: scenario.workload.data.is_some(),
+        log,
+        progress,
+    };
     let constraints = scenario.constraints.iter().map(|constraint| Constraint::new(constraint, &context));
     let constraints = constraints.collect::<Result<_>>()?;
 

@@ -14,11 +14,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use super::stage::{CHECK_EVERY_NS, Parts, Recorder, Running, check};
+use super::stage::{CHECK_EVERY_NS, Ended, Parts, Recorder, Running, check};
 use crate::backend::{Job, Threads};
 use crate::metrics::ClientLoad;
 use crate::plugin::Constraint;
-use crate::scheduler::{Input, Instruction, Until, drive};
+use crate::scheduler::{Allowance, Input, Instruction, Until, drive};
 
 /// Time for the threads to start and the first connection to open, before the clock does.
 const LEAD: Duration = Duration::from_millis(3);
@@ -27,14 +27,14 @@ const RECORD_EVERY: Duration = Duration::from_millis(10);
 
 pub struct RealTime {
     inbox: Sender<Input>,
-    scheduler: JoinHandle<ClientLoad>,
+    scheduler: JoinHandle<(ClientLoad, Allowance)>,
     recorder: JoinHandle<Result<()>>,
     warden: JoinHandle<Result<Vec<Constraint>>>,
 }
 
 impl RealTime {
     pub fn start(parts: Parts, job: Job, workers: usize) -> Result<Self> {
-        let Parts { scheduler, view, mut constraints, log, tokenizer, observer } = parts;
+        let Parts { mut scheduler, view, mut constraints, log, tokenizer, observer } = parts;
         let ((inbox, inputs), (records, recorded), (recording, has_closed)) = (channel(), channel(), channel::<()>());
         let named = |name: &str| Builder::new().name(name.into());
         let mut recorder = Recorder { view: view.clone(), log: Ok(log), tokenizer, scheduler: inbox.clone() };
@@ -60,8 +60,8 @@ impl RealTime {
         let (mut threads, clock) = Threads::start(workers, job, LEAD, &inbox)?;
         view.clock.get_or_init(|| clock);
         let scheduler = named("scheduler").spawn(move || {
-            drive(scheduler, clock, &inputs, &mut threads, move |record| drop(records.send(record)));
-            threads.retire()
+            drive(&mut scheduler, clock, &inputs, &mut threads, move |record| drop(records.send(record)));
+            (threads.retire(), scheduler.into_allowance())
         })?;
         Ok(Self { inbox, scheduler, recorder, warden })
     }
@@ -78,12 +78,12 @@ impl Running for RealTime {
         answered.recv().unwrap_or(false)
     }
 
-    fn finish(self: Box<Self>) -> (ClientLoad, Result<Vec<Constraint>>) {
+    fn finish(self: Box<Self>) -> Ended {
         let _ = self.inbox.send(Input::Instruct(Instruction::PlanComplete));
         let crashed = |_| anyhow!("a thread of loadcell crashed; please report this");
-        let (client, recorded, constraints) = (self.scheduler.join(), self.recorder.join(), self.warden.join());
-        let load = client.as_ref().copied().unwrap_or_default();
-        let recorded = client.map_err(crashed).and(recorded.map_err(crashed).flatten());
-        (load, recorded.and(constraints.map_err(crashed).flatten()))
+        let (scheduled, recorded, constraints) = (self.scheduler.join(), self.recorder.join(), self.warden.join());
+        let (client, allowance) = scheduled.as_ref().cloned().unwrap_or_default();
+        let recorded = scheduled.map_err(crashed).and(recorded.map_err(crashed).flatten());
+        Ended { client, allowance, constraints: recorded.and(constraints.map_err(crashed).flatten()) }
     }
 }

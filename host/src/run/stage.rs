@@ -9,7 +9,7 @@ use super::Observer;
 use crate::metrics::{ClientLoad, Outcome};
 use crate::plugin::{Constraint, StageView};
 use crate::report::RequestLog;
-use crate::scheduler::{Ending, Event, Input, Instruction, Record, Scheduler, Until};
+use crate::scheduler::{Allowance, Ending, Event, Input, Instruction, Record, Scheduler, Until};
 use crate::workload::Tokenizer;
 
 pub const CHECK_EVERY_NS: u64 = 100_000_000;
@@ -32,8 +32,15 @@ pub trait Running: Send {
     fn inbox(&self) -> &Sender<Input>;
     /// False once sending has stopped.
     fn wait(&mut self, until: Until) -> bool;
-    /// Waits for the stage's end. The constraints come back unless something failed.
-    fn finish(self: Box<Self>) -> (ClientLoad, Result<Vec<Constraint>>);
+    /// Waits for the stage's end.
+    fn finish(self: Box<Self>) -> Ended;
+}
+
+pub struct Ended {
+    pub client: ClientLoad,
+    pub allowance: Allowance,
+    /// They come back unless something failed.
+    pub constraints: Result<Vec<Constraint>>,
 }
 
 pub fn cancel(scheduler: &Sender<Input>, reason: &str) {

@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::clock::NS_PER_MS as MS;
 use crate::metrics::{Outcome, Sample};
-use crate::plugin::Runtime;
-use crate::scenario::{Given, Problems, load_profile, resolve};
+use crate::scenario::{Given, Problems, library, load_profile, resolve};
 use crate::scheduler::{Event, Phase};
 use crate::sim::ModelledServer;
 
@@ -53,6 +52,7 @@ struct Silent;
 
 impl Observer for Silent {
     fn note(&self, _: &str) {}
+    fn progress(&self, _: &str) {}
     fn stage_started(&self, _: &str, _: u32, _: Option<u32>) {}
     fn stage_running(&self, _: &StageView) {}
     fn stage_ended(&self, _: Option<&StageRecord>) {}
@@ -67,9 +67,9 @@ fn search(flags: &str, attainment: impl Fn(f64) -> f64 + Copy + Send + Sync + 's
         .flat_map(|flag| flag.split_once('='))
         .map(|flag| Given::flag(flag.0, flag.1))
         .collect();
-    let (runtime, mut problems) = (Runtime::new().unwrap(), Problems::default());
-    let profile = load_profile(&runtime, &given, &mut problems);
-    let mut scenario = resolve(&runtime, profile, &given, problems).unwrap();
+    let (library, mut problems) = (library(&given, Arc::new(|_| ())).unwrap(), Problems::default());
+    let profile = load_profile(&library, &given, &mut problems);
+    let mut scenario = resolve(&library, profile, &given, problems).unwrap();
     let server =
         move || Box::new(Scripted { attainment, in_flight: VecDeque::new(), streams: 0, measured: 0.0 }) as Box<_>;
     scenario.address = Address::Modelled(Box::new(server));

@@ -8,14 +8,14 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use anyhow::Result;
 
 use super::Observer;
-use super::stage::{CHECK_EVERY_NS, Parts, Recorder, Running, check};
+use super::stage::{CHECK_EVERY_NS, Ended, Parts, Recorder, Running, check};
 use crate::metrics::ClientLoad;
 use crate::plugin::{Constraint, StageView};
 use crate::scheduler::{Input, Instruction, Record, Scheduler, Until, Workers};
 use crate::sim::VirtualWorkers;
 
-/// Progress is drawn and the log is written once for so many checks, or they would take most of the time.
-const CHECKS_PER_FLUSH: u64 = 100;
+/// Progress is drawn and the log is written no more often, or they would take most of the time.
+const FLUSH_EVERY_NS: u64 = 100 * CHECK_EVERY_NS;
 
 pub struct VirtualTime {
     scheduler: Scheduler,
@@ -27,7 +27,6 @@ pub struct VirtualTime {
     inbox: Sender<Input>,
     inputs: Receiver<Input>,
     now_ns: u64,
-    checks: u64,
 }
 
 impl VirtualTime {
@@ -36,7 +35,7 @@ impl VirtualTime {
         let (inbox, inputs) = channel();
         let recorder = Recorder { view: view.clone(), log: Ok(log), tokenizer: None, scheduler: inbox.clone() };
         let constraints = Ok(constraints);
-        Self { scheduler, workers, view, constraints, recorder, observer, inbox, inputs, now_ns: 0, checks: 0 }
+        Self { scheduler, workers, view, constraints, recorder, observer, inbox, inputs, now_ns: 0 }
     }
 
     /// Does all that is due now, in the order in which the real threads would.
@@ -69,15 +68,14 @@ impl VirtualTime {
         let next_ns = wakes_ns.into_iter().flatten().fold(limit_ns, u64::min).max(self.now_ns);
         // With no constraint to call, a lull passes in a few jumps.
         let is_watched = self.constraints.as_ref().is_ok_and(|constraints| !constraints.is_empty());
-        let every_ns = if is_watched { CHECK_EVERY_NS } else { 100 * CHECK_EVERY_NS };
+        let every_ns = if is_watched { CHECK_EVERY_NS } else { FLUSH_EVERY_NS };
         let check_ns = (self.now_ns / every_ns + 1) * every_ns;
         self.now_ns = next_ns.min(check_ns);
         self.view.virtual_ns.store(self.now_ns, Relaxed);
         self.take_events();
         if self.now_ns == check_ns {
-            self.checks += 1;
             self.check();
-            if self.checks.is_multiple_of(CHECKS_PER_FLUSH) {
+            if self.now_ns.is_multiple_of(FLUSH_EVERY_NS) {
                 self.recorder.flush(false);
                 self.observer.stage_running(&self.view);
             }
@@ -107,7 +105,7 @@ impl Running for VirtualTime {
         self.scheduler.is_sending()
     }
 
-    fn finish(mut self: Box<Self>) -> (ClientLoad, Result<Vec<Constraint>>) {
+    fn finish(mut self: Box<Self>) -> Ended {
         let _ = self.inbox.send(Input::Instruct(Instruction::PlanComplete));
         self.settle();
         while !self.scheduler.is_done() {
@@ -115,6 +113,7 @@ impl Running for VirtualTime {
         }
         self.view.ledger().close();
         self.check();
-        (ClientLoad::default(), self.recorder.close().and(self.constraints))
+        let constraints = self.recorder.close().and(self.constraints);
+        Ended { client: ClientLoad::default(), allowance: self.scheduler.into_allowance(), constraints }
     }
 }

@@ -20,13 +20,13 @@ use url::Url;
 pub use file::read_file;
 pub use given::{Given, Problems};
 pub use parameters::bind;
-pub use plugins::load_profile;
+pub use plugins::{LIBRARY_SWITCHES, library, load_profile};
 pub use resolve::resolve;
 
 use crate::backend::{Access, Api, BodyOptions, Secrets};
 use crate::metrics::Objectives;
-use crate::plugin::Configured;
-use crate::scheduler::Rules;
+use crate::plugin::{Configured, Grants};
+use crate::scheduler::{Caps, Rules};
 use crate::sim::{ModelledServer, SimSettings};
 use crate::workload::{Tokenizer, Workload};
 
@@ -52,6 +52,8 @@ pub struct Scenario {
     pub tokenizer: Option<Arc<Tokenizer>>,
     /// Warm-up, cool-down and drain time. Limits come from the constraints.
     pub rules: Rules,
+    pub caps: Caps,
+    pub grants: Grants,
     pub timeout: Duration,
     pub seed: u64,
     pub salt: String,

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::{Given, Problems, bind, settings, values};
-use crate::plugin::{Configured, Kind, Plugin, Runtime, is_path};
+use crate::plugin::{Configured, Kind, Log, Plugin, Runtime};
+use crate::sharing::Library;
 use crate::text::did_you_mean;
 
 const DEFAULT_PROFILE: &str = "sweep";
@@ -13,17 +14,26 @@ const MAX_CONSTRAINTS: usize = 32;
 const SHORTHANDS: [(&str, &str); 3] =
     [("max-requests", "count"), ("max-duration", "duration"), ("max-errors", "count")];
 
-fn load(runtime: &Runtime, given: &Given, reference: &str, kind: Kind) -> anyhow::Result<Plugin> {
-    let path = given.path(reference);
-    runtime.load(if is_path(reference) { path.to_str().unwrap_or(reference) } else { reference }, kind)
+/// The switches that must be known before any plugin is loaded.
+pub const LIBRARY_SWITCHES: [&str; 2] = ["locked", "plain-http"];
+
+/// The lock file is beside the scenario's file, or else in the current folder.
+pub fn library(given: &[Given], log: Log) -> anyhow::Result<Library> {
+    let switch = |key: &str| {
+        let text = given.iter().rfind(|given| given.key == key).map(|given| values::text(&given.value));
+        text.map_or(Ok(false), |text| values::boolean(&text?)).map_err(|message| anyhow::anyhow!("--{key}: {message}"))
+    };
+    let [is_locked, allows_plain_http] = LIBRARY_SWITCHES.map(switch);
+    let folder = given.first().map(|given| given.path("")).unwrap_or_default();
+    Ok(Library { runtime: Runtime::new()?, folder, is_locked: is_locked?, allows_plain_http: allows_plain_http?, log })
 }
 
 /// The profile comes first and apart, because its parameters are flags.
-pub fn load_profile(runtime: &Runtime, given: &[Given], problems: &mut Problems) -> Option<Plugin> {
+pub fn load_profile(library: &Library, given: &[Given], problems: &mut Problems) -> Option<Plugin> {
     let default = Given::flag("profile", DEFAULT_PROFILE);
     let chosen = given.iter().rfind(|given| given.key == "profile").unwrap_or(&default);
     let reference = values::text(&chosen.value).map_err(anyhow::Error::msg);
-    match reference.and_then(|reference| load(runtime, chosen, &reference, Kind::Profile)) {
+    match reference.and_then(|reference| library.load(&reference, &chosen.path(""), Kind::Profile)) {
         Ok(plugin) => return Some(plugin),
         Err(error) if chosen.place.is_some() => problems.add_at(chosen, "profile", error),
         Err(error) => problems.add(format!("{error:#}")),
@@ -58,7 +68,7 @@ pub(super) fn configure_profile(plugin: Plugin, given: &[Given], problems: &mut 
 }
 
 /// A flag replaces the file's constraints of the same name, and leaves its others.
-pub(super) fn constraints(runtime: &Runtime, given: &[Given], problems: &mut Problems) -> Vec<Configured> {
+pub(super) fn constraints(library: &Library, given: &[Given], problems: &mut Problems) -> Vec<Configured> {
     let mut named: Vec<(&Given, String, Vec<Given>)> = Vec::new();
     for given in given {
         if let Some((name, key)) = SHORTHANDS.into_iter().find(|shorthand| shorthand.0 == given.key) {
@@ -79,10 +89,11 @@ pub(super) fn constraints(runtime: &Runtime, given: &[Given], problems: &mut Pro
     named.retain(|(given, name, _)| given.place.is_none() || !overridden.contains(name));
 
     let configure = |(given, name, parameters): (&Given, String, Vec<Given>)| {
-        let plugin = load(runtime, given, &name, Kind::Constraint)
+        let plugin = library
+            .load(&name, &given.path(""), Kind::Constraint)
             .map_err(|error| problems.add_at(given, &given.key, error))
             .ok()?;
-        let subject = if given.key == name { name } else { format!("constraint {name}") };
+        let subject = if given.key == name { name } else { format!("constraint {}", plugin.description.name) };
         Some(Configured {
             parameters: bind(&plugin.description.parameters, &parameters, Some((given, &subject)), problems),
             plugin,

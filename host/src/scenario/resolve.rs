@@ -9,8 +9,9 @@ use serde_json::{Map, Value, json};
 use super::{Address, Given, Problems, Scenario, bind, plugins, settings, values};
 use crate::backend::{Access, Api, BodyOptions, REDACTED, Sampling, Secrets, Trust, parse_url, without_secrets};
 use crate::clock::to_ns;
-use crate::plugin::{Configured, Plugin, Runtime};
-use crate::scheduler::Rules;
+use crate::plugin::{Configured, Grants, Plugin};
+use crate::scheduler::{Caps, Rules};
+use crate::sharing::Library;
 use crate::sim::{Offline, SimSettings};
 use crate::workload::Lengths;
 
@@ -29,18 +30,19 @@ const OWN_FIELDS: [(&str, &str); 7] = [
 
 /// `given` holds the file's keys, then the flags, so that the last of each wins.
 pub fn resolve(
-    runtime: &Runtime,
+    library: &Library,
     profile: Option<Plugin>,
     given: &[Given],
     problems: Problems,
 ) -> anyhow::Result<Scenario> {
     let mut reader = Reader { given, problems, record: Map::new(), secrets: Secrets::default() };
     let profile = profile.map(|plugin| plugins::configure_profile(plugin, given, &mut reader.problems));
-    let constraints = plugins::constraints(runtime, given, &mut reader.problems);
+    let constraints = plugins::constraints(library, given, &mut reader.problems);
     let address = reader.address();
     let api = reader.api(address.as_ref());
     let model = reader.read("model", |text| Ok(text.to_owned()));
-    let (access, body, rules) = (reader.access(), reader.body(), reader.rules(&constraints));
+    let (caps, grants) = (reader.caps(), reader.grants());
+    let (access, body, rules) = (reader.access(), reader.body(), reader.rules(&constraints, caps));
     let probes = !reader.switch("no-probe");
     let timeout = reader.read("timeout", |text| values::seconds(text, 0.001..=f64::MAX));
     let seed = reader.read("seed", |text| values::integer(text, 0..=u64::MAX.into())).unwrap_or(0) as u64;
@@ -78,6 +80,8 @@ pub fn resolve(
         objectives,
         tokenizer: tokenizer.map(Arc::new),
         rules,
+        caps,
+        grants,
         timeout: Duration::from_secs_f64(timeout),
         seed,
         salt,
@@ -243,7 +247,28 @@ impl Reader<'_> {
         BodyOptions { streamed: !self.switch("no-stream"), sampling, extra: extra.unwrap_or_default() }
     }
 
-    fn rules(&mut self, constraints: &[Configured]) -> Rules {
+    fn caps(&mut self) -> Caps {
+        let mut count = |key| self.read(key, |text| values::integer(text, 1..=i64::MAX.into())).unwrap_or(1) as u64;
+        let [rate, concurrency, requests] = ["cap-rate", "cap-concurrency", "cap-requests"].map(&mut count);
+        let duration_s = self.read("cap-duration", |text| values::seconds(text, 0.001..=f64::MAX));
+        Caps { rate, concurrency, requests, duration_ns: duration_s.map_or(u64::MAX, to_ns) }
+    }
+
+    fn grants(&mut self) -> Grants {
+        let (mut grants, mut paths) = (Grants::default(), Vec::new());
+        for given in self.given.iter().filter(|given| given.key == "allow-read") {
+            let allow = |text: String| {
+                grants.allow(&given.path(&text)).map_err(|error| format!("{text}: {error}")).map(|()| paths.push(text))
+            };
+            if let Err(message) = values::text(&given.value).and_then(allow) {
+                self.problems.add_at(given, "allow-read", message);
+            }
+        }
+        self.record.extend((!paths.is_empty()).then(|| ("allow-read".into(), paths.into())));
+        grants
+    }
+
+    fn rules(&mut self, constraints: &[Configured], caps: Caps) -> Rules {
         let mut time_ns = |key| self.read(key, |text| values::seconds(text, 0.0..=f64::MAX)).map(to_ns);
         let (warmup_ns, cooldown_ns) = (time_ns("warmup").unwrap_or(0), time_ns("cooldown").unwrap_or(0));
         let rules = Rules { warmup_ns, cooldown_ns, drain_ns: time_ns("drain"), ..Rules::default() };
@@ -251,6 +276,9 @@ impl Reader<'_> {
         let limits = constraints.iter().filter(|constraint| constraint.plugin.description.name == "max-duration");
         let durations_s =
             limits.filter_map(|limit| limit.parameters.get("duration")?.as_array()).flatten().filter_map(Value::as_f64);
+        if durations_s.clone().any(|duration_s| to_ns(duration_s) > caps.duration_ns) {
+            self.problems.add("--max-duration is over the whole run's --cap-duration; raise that too");
+        }
         if let Some(Err(message)) = durations_s.map(to_ns).min().map(|shortest_ns| rules.check_window(shortest_ns)) {
             self.problems.add(message);
         }

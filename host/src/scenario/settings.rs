@@ -22,6 +22,7 @@ const TARGET: &str = "Target";
 const REQUESTS: &str = "Requests";
 const DATA: &str = "Data";
 const LIMITS: &str = "Limits, for each stage";
+const PLUGINS: &str = "Plugins";
 const RUN: &str = "Run";
 
 const fn setting(
@@ -68,11 +69,18 @@ pub const SETTINGS: &[Setting] = &[
     setting(LIMITS, "max-requests", One("N[,N...]"), "", "Send exactly this many measured requests"),
     setting(LIMITS, "max-duration", One("TIME[,TIME...]"), "", "Stop sending after this time; 30s when no limit is given"),
     setting(LIMITS, "max-errors", One("N[,N...]"), "", "Cancel the stage after this many failures"),
-    setting(LIMITS, "constraint", Repeated("NAME[:key=value,...]"), "", "A bundled constraint, or a .wasm file"),
+    setting(LIMITS, "constraint", Repeated("NAME[:key=value,...]"), "", "A constraint: its name, a .wasm file, an oci:// reference or a URL"),
     setting(LIMITS, "warmup", One("TIME"), "0s", "Unmeasured time at the start"),
     setting(LIMITS, "cooldown", One("TIME"), "0s", "Unmeasured time at the end"),
     setting(LIMITS, "drain", One("TIME"), "", "Time for requests in flight once sending stops; by default the duration, up to 30s"),
     setting(LIMITS, "timeout", One("TIME"), "10m", "Time after which one request fails"),
+    setting(PLUGINS, "locked", Switch, "", "Refuse any plugin that loadcell.lock does not pin, and leave the file as it is"),
+    setting(PLUGINS, "plain-http", Switch, "", "Fetch plugins over HTTP from a host that is not loopback"),
+    setting(PLUGINS, "allow-read", Repeated("PATH"), "", "A file or folder that plugins may read"),
+    setting(PLUGINS, "cap-rate", One("N"), "100000", "The most requests that a profile may send in any second"),
+    setting(PLUGINS, "cap-concurrency", One("N"), "50000", "The most that it may have in flight"),
+    setting(PLUGINS, "cap-requests", One("N"), "100000000", "The most that it may send in the whole run"),
+    setting(PLUGINS, "cap-duration", One("TIME"), "24h", "The longest that all its stages may send for"),
     setting(RUN, "slo", Repeated("METRIC=TIME"), "", "An objective for each request, on ttft, ttfa, tpot or e2e: ttft=500ms"),
     setting(RUN, "dry-run", Switch, "", "Run against the simulator's model in virtual time, and send nothing"),
     setting(RUN, "seed", One("N"), "42", "Fixes lengths and arrival times"),

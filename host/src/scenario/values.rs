@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::clock::MAX_TIME_S;
+use crate::sharing::split_parameters;
 use crate::text::{printable, suggest};
 
 /// As many as a run may have stages.
@@ -107,20 +108,16 @@ type Pairs<'a> = Vec<(&'a str, String)>;
 
 /// Splits `NAME[:key=value,...]`. A piece with no `=` continues the list before it, as in `count=1,2`.
 pub fn named_pairs(text: &str) -> Result<(&str, Pairs<'_>), String> {
-    let colon = text
-        .find(".wasm:")
-        .map(|place| place + ".wasm".len())
-        .or_else(|| text.find(':').filter(|_| !text.ends_with(".wasm")));
-    let Some(colon) = colon else { return Ok((text, Vec::new())) };
+    let (name, Some(parameters)) = split_parameters(text) else { return Ok((text, Vec::new())) };
     let mut pairs = Pairs::new();
-    for piece in text[colon + 1..].split(',') {
+    for piece in parameters.split(',') {
         match (piece.split_once('='), pairs.last_mut()) {
             (Some((key, value)), _) => pairs.push((key, value.into())),
             (None, Some((_, value))) => value.extend([",", piece]),
-            (None, None) => return Err(format!("write {}:key=value", shown(&text[..colon]))),
+            (None, None) => return Err(format!("write {}:key=value", shown(name))),
         }
     }
-    Ok((&text[..colon], pairs))
+    Ok((name, pairs))
 }
 
 #[cfg(test)]

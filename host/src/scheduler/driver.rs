@@ -38,7 +38,7 @@ pub enum Record {
 
 /// Returns when the stage has ended and every order is accounted for.
 pub fn drive(
-    mut scheduler: Scheduler,
+    scheduler: &mut Scheduler,
     clock: Clock,
     inbox: &Receiver<Input>,
     workers: &mut impl Workers,
@@ -51,7 +51,7 @@ pub fn drive(
         scheduler.take_commands().for_each(|command| workers.command(command));
         scheduler.take_notices().for_each(|notice| record(Record::Notice(notice)));
         if let Some((_, answer)) =
-            waiter.take_if(|(until, _)| until.holds(&scheduler, now_ns) || !scheduler.is_sending())
+            waiter.take_if(|(until, _)| until.holds(scheduler, now_ns) || !scheduler.is_sending())
         {
             let _ = answer.send(scheduler.is_sending());
         }

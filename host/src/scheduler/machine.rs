@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::sessions::Sessions;
-use super::{Command, Ending, Event, Instruction, MAX_BATCH, Notice, Order, Phase, Rules};
+use super::{Allowance, Command, Ending, Event, Instruction, MAX_BATCH, Notice, Order, Phase, Rules, caps};
 use crate::clock::{NS_PER_MS, NS_PER_S};
 use crate::metrics::Outcome;
 use crate::workload::Turn;
@@ -141,6 +141,9 @@ impl Scheduler {
                 self.patient_until_ns = now_ns + patience_ns.min(MAX_PATIENCE_NS);
             }
         }
+        if self.is_sending() && now_ns >= self.rules.allowance.left.duration_ns {
+            self.reach_cap(now_ns, caps::DURATION);
+        }
         while let Some(change) = self.stream_changes.first_entry().filter(|change| *change.key() <= now_ns) {
             (self.freed_ns, self.streams) = change.remove_entry();
         }
@@ -182,7 +185,8 @@ impl Scheduler {
             State::Draining => [duration, self.cancel_at_ns(), None, None],
             State::Cancelled => [None; 4],
         };
-        times.into_iter().flatten().min()
+        let cap = Some(self.rules.allowance.left.duration_ns).filter(|&cap_ns| self.is_sending() && cap_ns < u64::MAX);
+        times.into_iter().chain([cap]).flatten().min()
     }
 
     pub fn take_commands(&mut self) -> impl Iterator<Item = Command> {
@@ -203,6 +207,16 @@ impl Scheduler {
 
     pub fn is_done(&self) -> bool {
         self.state == State::Cancelled && self.total_in_flight() == 0
+    }
+
+    pub fn into_allowance(self) -> Allowance {
+        self.rules.allowance
+    }
+
+    fn reach_cap(&mut self, at_ns: u64, cap: &'static str) {
+        (self.rules.allowance.reached, self.rules.holds_load) = (Some(cap), false);
+        self.notices.push(Notice::WindowClosed { at_ns });
+        self.cut(at_ns, Ending::new(cap, true));
     }
 
     fn plan(&mut self, now_ns: u64, arrivals: Vec<(u64, Option<Turn>)>) {
@@ -255,7 +269,10 @@ impl Scheduler {
     }
 
     fn send(&mut self, now_ns: u64, turn: Turn, planned_ns: u64, released_ns: u64) {
-        let leaves_ns = planned_ns.max(now_ns);
+        let (leaves_ns, in_flight) = (planned_ns.max(now_ns), self.total_in_flight());
+        if let Err(cap) = self.rules.allowance.spend(leaves_ns, in_flight) {
+            return self.reach_cap(leaves_ns, cap);
+        }
         let phase = match leaves_ns {
             _ if self.state != State::Sending => Phase::Cooldown,
             time if time < self.rules.warmup_ns || self.next_id < self.rules.warmup_requests => Phase::Warmup,

@@ -3,6 +3,7 @@
 //! [`Scheduler`] is a state machine with no I/O and no clock. It gives [`Command`]s to [`Workers`]
 //! and takes their [`Event`]s; [`drive`] is the loop that does so in real time.
 
+mod caps;
 mod driver;
 mod machine;
 mod sessions;
@@ -11,6 +12,7 @@ mod tests;
 
 use serde::Serialize;
 
+pub use caps::{Allowance, Caps};
 pub use driver::{Input, Record, Until, drive};
 pub use machine::Scheduler;
 pub use sessions::RowArrival;
@@ -116,6 +118,7 @@ pub struct Rules {
     pub requests: Limit,
     pub duration_ns: Limit,
     pub concurrency_cap: Option<u32>,
+    pub allowance: Allowance,
 }
 
 impl Rules {
@@ -153,6 +156,16 @@ pub enum Instruction {
 }
 
 impl Instruction {
+    /// The latest time that it names.
+    pub fn last_ns(&self) -> Option<u64> {
+        match self {
+            Self::SetStreams { at_ns, .. } => Some(*at_ns),
+            Self::Schedule(times_ns) => times_ns.last().copied(),
+            Self::ScheduleRows(rows) => rows.iter().map(|row| row.at_ns).max(),
+            Self::PlanComplete | Self::Stop { .. } => None,
+        }
+    }
+
     pub fn arrivals(&self) -> usize {
         match self {
             Self::Schedule(times_ns) => times_ns.len(),

@@ -4,6 +4,8 @@ mod tables;
 
 use std::path::Path;
 
+use serde_json::{Map, Value};
+
 pub use tables::figure;
 use tables::percent;
 
@@ -25,7 +27,7 @@ pub fn render(report: &Report, folder: &Path) -> String {
         blocks.extend(busiest(report).map(tables::turns));
         blocks.push(remarks(report).map(|remark| wrap(&remark, "")).collect());
     }
-    blocks.push(warnings(&report.stages));
+    blocks.extend([additions(report), warnings(&report.stages)]);
     blocks.push(format!(
         "{}Report: {}\n",
         closing(report).map(|text| wrap(&text, "")).unwrap_or_default(),
@@ -86,6 +88,29 @@ fn token_counts(summary: &Summary) -> Option<String> {
     let output = side("output", tokens.asked_output_mean, Metric::OutputTokens, tokens.output_source);
     let sides: Vec<_> = prompt.into_iter().chain(output).collect();
     (!sides.is_empty()).then(|| format!("Tokens: {}.", sides.join("; ")))
+}
+
+/// What plugins have added: each stage's figures, and a conclusion's plain fields if it has no summary.
+fn additions(report: &Report) -> String {
+    let field = |(name, value): (&String, &Value)| {
+        let value = match value {
+            Value::Array(_) | Value::Object(_) => return None,
+            Value::Null => "-".into(),
+            Value::String(text) => printable(text, 100),
+            Value::Number(number) if number.as_f64().is_some_and(|number| number.fract() != 0.0) => {
+                number.as_f64().map(|number| format!("{number:.4e}"))?.parse::<f64>().ok()?.to_string()
+            }
+            other => other.to_string().trim_end_matches(".0").into(),
+        };
+        Some(format!("{} {value}", printable(name, 64)))
+    };
+    let line = |(label, fields): (&str, &Map<String, Value>)| {
+        let fields = fields.iter().filter_map(field).take(32).reduce(|list, field| format!("{list}, {field}"))?;
+        Some(wrap(&format!("{label}: {fields}"), "    "))
+    };
+    let conclusion = report.conclusion.as_ref().filter(|conclusion| !conclusion.contains_key("summary"));
+    let figures = report.stages.iter().map(|stage| (stage.label.as_str(), &stage.figures));
+    figures.chain(conclusion.map(|conclusion| ("Conclusion", conclusion))).filter_map(line).collect()
 }
 
 /// A code that many stages have is spelled out for the first and the last, usually the worst.

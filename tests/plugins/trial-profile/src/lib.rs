@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use loadcell_sdk::statistics::{Trend, t_quantile, wilson};
-use loadcell_sdk::{Description, Load, Parameter, Profile, Result, Run, Stage, Value, json};
+use loadcell_sdk::{Description, Load, Parameter, Profile, Result, Run, Stage, Value, json, log, progress, read_file};
 
 struct Trial;
 
@@ -12,10 +12,12 @@ impl Profile for Trial {
         Description::new("trial-profile", "1.0.0", "Does what the test asks")
             .parameter(Parameter::text("act", "What to do").required())
             .parameter(Parameter::integer("seed", "Has the name of a host flag").default(0))
+            .parameter(Parameter::text("with", "A number or a path for the act").default("0"))
             .default_limits(Some(2), None)
     }
 
     fn run(run: &mut Run) -> Result {
+        let number = run.parameters.get::<String>("with")?.parse().unwrap_or(0.0);
         let act: String = run.parameters.get("act")?;
         run.conclude(json!({ "own_seed": run.parameters.get::<u64>("seed")?, "run_seed": run.seed }));
         match act.as_str() {
@@ -34,7 +36,32 @@ impl Profile for Trial {
                 black_box(Vec::<u8>::with_capacity(32 << 20).leak());
             },
             "panic" => panic!("the trial gave up"),
-            "nan" => Stage::new("nan").start_with([f64::NAN].into_iter()),
+            "copy" => loop {
+                black_box(black_box(vec![1u8; 64 << 20]).clone());
+            },
+            "recurse" => Err(recurse(0).to_string()),
+            "shout" => Err("x".repeat(100 << 20)),
+            "list" => Err(Stage::new("").schedule(&vec![0.0; 9 << 20]).to_string()),
+            "chatter" => loop {
+                log("\u{1b}[2J");
+            },
+            "handles" => loop {
+                std::mem::forget(Stage::new(""));
+            },
+            "empty" => loop {
+                let _ = run.stage(Load::streams(0));
+            },
+            "sleep" => Err(run.start(Load::streams(0))?.wait_until(1e6).to_string()),
+            "burst" => loop {
+                let stage = Stage::new("burst");
+                stage.set_limits(Some(1000), None);
+                stage.start_with([0.0; 8].into_iter())?;
+                stage.finish();
+            },
+            "read" => read(run),
+            "rate" => run.stage(Load::constant(number)).map(drop),
+            "streams" => run.stage(Load::streams(number as u32)).map(drop),
+            "time" => Stage::new("time").start_with([number].into_iter()),
             _ => Ok(()),
         }
     }
@@ -53,6 +80,22 @@ fn statistics() -> Value {
         "slope": line(10.0).map(|trend| trend.slope),
         "rises": ([10.0, 2.0, 1.0].map(|count| line(count).is_some_and(|trend| trend.is_rising(0.1)))),
     })
+}
+
+fn recurse(depth: u64) -> u64 {
+    if black_box(true) { black_box(recurse(depth + 1)) + 1 } else { depth }
+}
+
+/// Shows all that it can learn of the outside, by every way that a plugin has to speak.
+fn read(run: &mut Run) -> Result {
+    let stage = run.stage(Load::streams(1).label("../\u{1b}]0;x\u{7}"))?;
+    let file =
+        read_file(&run.parameters.get::<String>("with")?).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    progress("read\n\u{1b}[2J", Some(0.5));
+    stage.set_figure("read_bytes", file.as_ref().map_or(f64::NAN, |text| text.len() as f64));
+    stage.warn("nosy", "it \u{1b}[2Jlooked");
+    run.conclude(json!({ "file": file.unwrap_or_else(|error| error), "error": stage.commonest_error(), "\u{1b}[2J": "\u{1b}[2J" }));
+    Ok(())
 }
 
 fn spin() -> ! {

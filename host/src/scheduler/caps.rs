@@ -1,0 +1,65 @@
+//! The user's caps, which bind every profile. Load that would pass one is not sent, and the run ends:
+//! quietly thinning the load instead would give figures for a load that nobody asked for.
+
+use std::collections::VecDeque;
+
+use crate::clock::NS_PER_S;
+
+/// Forgives the rounding of arrival times at a rate that equals the cap.
+const SECOND_NS: u64 = NS_PER_S - 1_000;
+
+pub const DURATION: &str = "cap-duration";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Caps {
+    /// Requests in any one second.
+    pub rate: u64,
+    pub concurrency: u64,
+    pub requests: u64,
+    pub duration_ns: u64,
+}
+
+/// What is left of the caps. It passes from each stage to the next.
+#[derive(Clone, Debug)]
+pub struct Allowance {
+    pub left: Caps,
+    /// The setting of the cap that ended the run.
+    pub reached: Option<&'static str>,
+    /// When each request of the last second stops counting toward the rate.
+    expiries_ns: VecDeque<u64>,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self::new(Caps { rate: u64::MAX, concurrency: u64::MAX, requests: u64::MAX, duration_ns: u64::MAX })
+    }
+}
+
+impl Allowance {
+    pub fn new(caps: Caps) -> Self {
+        Self { left: caps, reached: None, expiries_ns: VecDeque::new() }
+    }
+
+    /// Counts a request that leaves at this time, or names the cap that it would pass.
+    pub fn spend(&mut self, at_ns: u64, in_flight: u64) -> Result<(), &'static str> {
+        while self.expiries_ns.pop_front_if(|expiry_ns| *expiry_ns <= at_ns).is_some() {}
+        let used = [
+            ("cap-rate", self.expiries_ns.len() as u64, self.left.rate),
+            ("cap-concurrency", in_flight, self.left.concurrency),
+            ("cap-requests", 0, self.left.requests),
+            (DURATION, at_ns, self.left.duration_ns),
+        ];
+        if let Some((name, ..)) = used.into_iter().find(|(_, used, cap)| used >= cap) {
+            return Err(name);
+        }
+        self.left.requests -= 1;
+        self.expiries_ns.push_back(at_ns + SECOND_NS);
+        Ok(())
+    }
+
+    /// Moves time 0 forward, to where the next stage starts.
+    pub fn pass(&mut self, time_ns: u64) {
+        self.left.duration_ns = self.left.duration_ns.saturating_sub(time_ns);
+        self.expiries_ns.iter_mut().for_each(|expiry_ns| *expiry_ns = expiry_ns.saturating_sub(time_ns));
+    }
+}
