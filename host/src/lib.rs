@@ -2,8 +2,8 @@
 //!
 //! ```text
 //! cli -> scenario -> run -> plugin -> scheduler -> backend -> metrics -> report
-//!                                                     ^
-//!                                          data -> workload
+//!                                                     ^          ^
+//!                                          data -> workload  telemetry
 //! ```
 //!
 //! `docs/architecture.md` shows the threads, and why they are apart.
@@ -22,6 +22,7 @@ mod scenario;
 mod scheduler;
 mod sharing;
 mod sim;
+mod telemetry;
 mod text;
 mod workload;
 

@@ -1,6 +1,6 @@
 // Constraints: plugins that end a stage.
 
-import { View, callPlugin, parameters } from "./loadcell.js";
+import { View, callPlugin, count, describe, parameters } from "./loadcell.js";
 
 /**
  * @typedef {import("loadcell:plugin/restrain@1.0.0").Control} RawControl
@@ -26,12 +26,12 @@ export class Control {
 
   /**
    * Before the stage: exactly this many measured requests are sent.
-   * @param {number} count
+   * @param {number} requests
    * @param {string} reason
    * @param {Scope} scope
    */
-  limitRequests(count, reason, scope = "current") {
-    this.raw.limitRequests(BigInt(count), reason, scope);
+  limitRequests(requests, reason, scope = "current") {
+    this.raw.limitRequests(BigInt(count("requests", requests)), String(reason), scope);
   }
 
   /**
@@ -41,7 +41,7 @@ export class Control {
    * @param {Scope} scope
    */
   limitDuration(durationS, reason, scope = "current") {
-    this.raw.limitDuration(durationS, reason, scope);
+    this.raw.limitDuration(durationS, String(reason), scope);
   }
 
   /**
@@ -50,7 +50,7 @@ export class Control {
    * @param {Scope} scope
    */
   drain(reason, scope = "current") {
-    this.raw.drain(reason, scope);
+    this.raw.drain(String(reason), scope);
   }
 
   /**
@@ -59,7 +59,7 @@ export class Control {
    * @param {Scope} scope
    */
   cancel(reason, scope = "current") {
-    this.raw.cancel(reason, scope);
+    this.raw.cancel(String(reason), scope);
   }
 }
 
@@ -76,8 +76,9 @@ export function constraint(description, begin) {
   let check;
   /** @type {(hook: Check) => (stage: import("./loadcell.js").RawView, control: RawControl) => void} */
   const exported = (hook) => (stage, control) => callPlugin(() => hook(new View(stage), new Control(control)));
+  const json = describe(description);
   return {
-    describe: () => JSON.stringify(description),
+    describe: () => json,
     watch: {
       begin: exported((stage, control) => (check = begin(parameters(), stage, control))),
       check: exported((stage, control) => check?.(stage, control)),

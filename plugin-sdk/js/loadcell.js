@@ -5,7 +5,7 @@ import * as context from "loadcell:plugin/context@1.0.0";
 /**
  * @typedef {object} Parameter Becomes a flag. A duration is read as seconds.
  * @property {string} name
- * @property {"integer" | "number" | "streams" | "duration" | "boolean" | "text" | "metric"} type
+ * @property {"integer" | "number" | "streams" | "duration" | "boolean" | "text" | "metric" | "condition"} type
  * @property {string} help
  * @property {unknown} [default]
  * @property {boolean} [required]
@@ -19,11 +19,14 @@ import * as context from "loadcell:plugin/context@1.0.0";
  * @property {string} version
  * @property {string} summary
  * @property {Parameter[]} [parameters]
- * @property {{requests?: number, duration_s?: number}} [default_limits]
- * @property {boolean} [is_limit]
+ * @property {{requests?: number, durationS?: number}} [defaultLimits] For each stage; without it, 30 s.
+ * @property {boolean} [isLimit] For a constraint that ends every stage by itself.
  *
  * @typedef {import("loadcell:plugin/observe@1.0.0").View} RawView
  */
+
+// The engine never runs finalizers, so each handle that the bindings register would be kept for ever.
+FinalizationRegistry.prototype.register = () => {};
 
 /** Ends the run with this message, and no stack. */
 export class PluginError extends Error {}
@@ -58,7 +61,7 @@ export class View {
    * @param {number} [lastS]
    */
   metric(name, statistic, lastS) {
-    return this.rawView.metric(name, statistic, lastS);
+    return this.rawView.metric(String(name), String(statistic), lastS);
   }
 
   /**
@@ -69,6 +72,8 @@ export class View {
   events(...fields) {
     const batch = this.rawView.events();
     try {
+      const missed = batch.missed();
+      if (missed) throw new PluginError(`${missed} events were dropped; only the newest 32,768 are kept, so read them as they come`);
       const phases = batch.texts("phase");
       const columns = ["time_s", ...fields].map((name) => ({ name, values: batch.numbers(name) }));
       return batch.texts("kind").map((kind, place) => {
@@ -100,7 +105,7 @@ export class View {
 
 /** @param {...unknown} values */
 export function log(...values) {
-  context.log(values.map((value) => (typeof value === "object" ? JSON.stringify(value) : String(value))).join(" "));
+  context.log(values.map((value) => (typeof value === "object" && !(value instanceof Error) ? toJson(value) : String(value))).join(" "));
 }
 
 /**
@@ -118,6 +123,43 @@ export function progress(status, share) {
  */
 export function readText(path) {
   return new TextDecoder().decode(context.readFile(path));
+}
+
+/** @param {unknown} value */
+export function toJson(value) {
+  return JSON.stringify(value, (_, item) => (typeof item === "bigint" ? Number(item) : item));
+}
+
+/**
+ * The bindings would turn 2.5 into 2, and -1 into billions, without a word.
+ * @param {string} name
+ * @param {number} value
+ */
+export function count(name, value) {
+  if (Number.isInteger(value) && value >= 0 && value < 2 ** 32) return value;
+  throw new PluginError(`${name} must be a whole number, 0 or more, and is ${toJson(value)}`);
+}
+
+/**
+ * A misspelled key would otherwise be passed over.
+ * @param {string} what
+ * @param {object} object
+ * @param {string} known
+ */
+export function checkKeys(what, object, known) {
+  const unknown = Object.keys(object).find((key) => !known.split(", ").includes(key));
+  if (unknown !== undefined) throw new PluginError(`${what} has no key \`${unknown}\`; it takes ${known}`);
+}
+
+/** @param {Description} description */
+export function describe({ defaultLimits, isLimit, ...description }) {
+  checkKeys("a description", description, "name, version, summary, parameters, defaultLimits, isLimit");
+  checkKeys("defaultLimits", defaultLimits ?? {}, "requests, durationS");
+  for (const parameter of description.parameters ?? []) {
+    checkKeys("a parameter", parameter, "name, type, help, default, required, list, min, max, choices");
+  }
+  const limits = defaultLimits && { requests: defaultLimits.requests, duration_s: defaultLimits.durationS };
+  return toJson({ ...description, default_limits: limits, is_limit: isLimit });
 }
 
 /** @returns {Record<string, any>} */
@@ -138,7 +180,7 @@ export function release(handle) {
  * @param {() => unknown} work
  */
 export function callPlugin(work) {
-  Object.assign(console, { log, info: log, warn: log, error: log });
+  Object.assign(console, { log, debug: log, info: log, warn: log, error: log });
   try {
     if (work() instanceof Promise) throw new PluginError("a plugin cannot be async; its calls wait by themselves");
   } catch (/** @type {any} */ error) {

@@ -3,9 +3,12 @@
 import * as context from "loadcell:plugin/context@1.0.0";
 import * as drive from "loadcell:plugin/drive@1.0.0";
 
-import { PluginError, View, callPlugin, parameters, release } from "./loadcell.js";
+import { PluginError, View, callPlugin, checkKeys, count, describe, parameters, release, toJson } from "./loadcell.js";
 
 const BATCH = 4096;
+const PLAN_AHEAD_S = 0.1;
+const LOAD_KEYS =
+  "streams, rate, arrivals, poisson, maxConcurrency, steady, label, model, promptTokens, outputTokens, requests, durationS, measured";
 
 /**
  * @typedef {object} Load One stage's load: `streams` in a closed loop, a `rate` a second, or `arrivals` at these seconds.
@@ -26,10 +29,16 @@ const BATCH = 4096;
 
 /** A stage that has started. Until it is finished, `raw` has every call of the interface. */
 export class Stage extends View {
-  /** @param {drive.Stage} raw */
-  constructor(raw) {
+  #isFinished = false;
+
+  /**
+   * @param {drive.Stage} raw
+   * @param {Planner} planner
+   */
+  constructor(raw, planner) {
     super(raw.view());
     this.raw = raw;
+    this.planner = planner;
   }
 
   /**
@@ -37,7 +46,7 @@ export class Stage extends View {
    * @param {number} streams
    */
   setStreams(streams, atS = 0) {
-    this.raw.setStreams(whole(streams), atS);
+    this.raw.setStreams(count("streams", streams), atS);
   }
 
   /**
@@ -45,18 +54,24 @@ export class Stage extends View {
    * @param {number} timeS
    */
   waitUntil(timeS) {
+    if (this.#isFinished) return false;
+    this.planner.planPast(timeS + PLAN_AHEAD_S);
     return this.raw.waitUntil(timeS);
   }
 
   /** @param {string} reason */
   stop(reason, cancel = false) {
-    this.raw.stop(reason, cancel);
+    this.raw.stop(String(reason), cancel);
   }
 
   /** Waits for the stage's end. */
   finish() {
-    this.raw.finish();
-    release(this.raw);
+    if (!this.#isFinished) {
+      this.planner.planPast(Infinity);
+      this.raw.finish();
+      release(this.raw);
+      this.#isFinished = true;
+    }
     return new View(this.rawView);
   }
 }
@@ -76,25 +91,25 @@ export class Run {
   }
 
   /**
-   * For streams it returns at once; otherwise when all is planned, or sending has stopped.
+   * Starts a stage, to be watched or steered and then finished.
    * @param {Load} load
    */
   start(load) {
-    if ((load.streams ?? load.rate ?? load.arrivals) === undefined) {
-      throw new PluginError("a load needs streams, a rate or arrivals");
+    checkKeys("a load", load, LOAD_KEYS);
+    if ([load.streams, load.rate, load.arrivals].filter((given) => given !== undefined).length !== 1) {
+      throw new PluginError("a load needs just one of streams, rate and arrivals");
     }
     const stage = setUp(load);
-    const timesS = (load.arrivals ?? atRate(load))[Symbol.iterator]();
+    const planner = new Planner(stage, load.arrivals ?? atRate(load));
     // The first batch goes in before the clock starts, so that no arrival is born late.
-    let hasMore = scheduleBatch(stage, timesS);
+    planner.planBatch();
     stage.start();
-    while (hasMore) hasMore = scheduleBatch(stage, timesS);
-    return new Stage(stage);
+    return new Stage(stage, planner);
   }
 
-  /** @param {number} count */
-  planStages(count) {
-    drive.planStages(count);
+  /** @param {number} stages */
+  planStages(stages) {
+    drive.planStages(count("stages", stages));
   }
 
   models() {
@@ -106,52 +121,62 @@ export class Run {
    * @param {Record<string, unknown>} conclusion
    */
   conclude(conclusion) {
-    drive.conclude(JSON.stringify(conclusion));
+    drive.conclude(toJson(conclusion));
   }
-}
-
-/**
- * The bindings would turn 2.5 into 2 and NaN into 0 without a word.
- * @param {number} count
- */
-function whole(count) {
-  if (!Number.isInteger(count) || count < 0 || count >= 2 ** 32) throw new PluginError(`${count} is not a count`);
-  return count;
 }
 
 /** @param {Load} load */
 function setUp({ streams, rate, requests, durationS, ...load }) {
-  const open = rate === undefined ? "arrivals" : `${Number(rate.toPrecision(4))}/s`;
+  for (const [name, value] of Object.entries({ streams, requests, ...load })) {
+    if (/^(streams|requests|maxConcurrency)$|Tokens$/.test(name) && value !== undefined) count(name, /** @type {number} */ (value));
+  }
+  const open = rate === undefined ? "arrivals" : `${Number(Number(rate).toPrecision(4))}/s`;
   const stage = new drive.Stage(load.label ?? (streams === undefined ? open : `${streams} stream${streams === 1 ? "" : "s"}`));
   stage.setMeasured(load.measured ?? true);
   stage.setTokenCounts(load.promptTokens, load.outputTokens);
-  if (streams !== undefined) stage.setStreams(whole(streams), 0);
+  if (streams !== undefined) stage.setStreams(streams, 0);
   if (streams !== undefined && load.steady) {
     stage.setWarmup(BigInt(streams), 0);
     stage.holdLoad();
   }
   if (rate !== undefined) stage.declareRate(rate);
-  if (load.maxConcurrency !== undefined) stage.setConcurrencyCap(whole(load.maxConcurrency));
+  if (load.maxConcurrency !== undefined) stage.setConcurrencyCap(load.maxConcurrency);
   if (load.model !== undefined) stage.setModel(load.model);
   if ((requests ?? durationS) !== undefined) {
-    stage.setLimits(requests === undefined ? undefined : BigInt(whole(requests)), durationS);
+    stage.setLimits(requests === undefined ? undefined : BigInt(requests), durationS);
   }
   return stage;
 }
 
 /** @param {Load} load */
 function* atRate({ rate, poisson }) {
-  for (let count = 0; rate !== undefined; count += poisson ? -Math.log(1 - Math.random()) : 1) yield count / rate;
+  for (let sent = 0; rate !== undefined; sent += poisson ? -Math.log(1 - Math.random()) : 1) yield sent / rate;
 }
 
-/**
- * @param {drive.Stage} stage
- * @param {Iterator<number>} timesS
- */
-function scheduleBatch(stage, timesS) {
-  const batch = [];
-  for (let next; batch.length < BATCH && !(next = timesS.next()).done; ) batch.push(next.value);
-  return batch.length > 0 && stage.schedule(Float64Array.from(batch));
+/** Hands arrivals to the host as they are needed. */
+class Planner {
+  plannedUntilS = -1;
+
+  /**
+   * @param {drive.Stage} stage
+   * @param {Iterable<number>} timesS
+   */
+  constructor(stage, timesS) {
+    this.stage = stage;
+    this.timesS = timesS[Symbol.iterator]();
+  }
+
+  /** @param {number} timeS */
+  planPast(timeS) {
+    while (this.plannedUntilS < timeS) this.planBatch();
+  }
+
+  planBatch() {
+    const batch = [];
+    for (let next; batch.length < BATCH && !(next = this.timesS.next()).done; ) batch.push(next.value);
+    const goesOn = batch.length > 0 && this.stage.schedule(Float64Array.from(batch));
+    this.plannedUntilS = goesOn ? batch[batch.length - 1] : Infinity;
+  }
 }
 
 /**
@@ -160,5 +185,6 @@ function scheduleBatch(stage, timesS) {
  * @param {(run: Run) => void} run
  */
 export function profile(description, run) {
-  return { describe: () => JSON.stringify(description), run: () => callPlugin(() => run(new Run())) };
+  const json = describe(description);
+  return { describe: () => json, run: () => callPlugin(() => run(new Run())) };
 }

@@ -86,6 +86,11 @@ impl Parameter {
         Self::new(name, "metric", help)
     }
 
+    /// A figure and a bound, which users write as `ttft.p99>2s`, and the plugin reads as a [`Condition`](crate::Condition).
+    pub fn condition(name: &str, help: &str) -> Self {
+        Self::new(name, "condition", help)
+    }
+
     /// One of a few words. The first is the default.
     pub fn choice(name: &str, choices: &[&str], help: &str) -> Self {
         Self::text(name, help).with("choices", choices).default(choices.first().copied())

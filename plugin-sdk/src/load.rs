@@ -1,9 +1,14 @@
 //! The usual load shapes, built from the host's primitives.
 
+use std::cell::{Cell, RefCell};
+use std::ops::Deref;
+
 use crate::{Result, RowArrival, Stage, constant_arrivals, gamma_arrivals};
 
 /// Large enough that calls are rare at any rate, and a quarter of what the host takes at once.
 const BATCH: usize = 4096;
+/// Enough to last while a plugin thinks between two waits.
+const PLAN_AHEAD_S: f64 = 0.1;
 
 enum Shape {
     Streams(u32),
@@ -62,13 +67,12 @@ impl Load {
         Self { label: label.into(), ..self }
     }
 
-    /// Starts a stage with this load, and returns once all of it is planned or sending has stopped.
-    pub(crate) fn send(self, seed: u64) -> Result<Stage> {
+    pub(crate) fn start(self, seed: u64) -> Result<Started> {
         let stage = Stage::new(&self.label);
         if let Some(cap) = self.cap {
             stage.set_concurrency_cap(cap);
         }
-        match self.shape {
+        let times_s: Box<dyn Iterator<Item = f64>> = match self.shape {
             Shape::Streams(streams) => {
                 if self.is_steady {
                     stage.set_warmup(streams.into(), self.ramp_up_s);
@@ -81,22 +85,61 @@ impl Load {
                         self.ramp_up_s * f64::from(count.saturating_sub(1)) / f64::from(streams.max(1)),
                     );
                 }
-                stage.start()?;
+                Box::new(std::iter::empty())
             }
             Shape::Constant { rate_per_s } => {
                 stage.declare_rate(rate_per_s);
-                stage.start_with(constant_arrivals(rate_per_s, self.ramp_up_s))?;
+                Box::new(constant_arrivals(rate_per_s, self.ramp_up_s))
             }
             Shape::Gamma { rate_per_s, burstiness } => {
                 stage.declare_rate(rate_per_s);
-                stage.start_with(gamma_arrivals(rate_per_s, burstiness, seed)?)?;
+                Box::new(gamma_arrivals(rate_per_s, burstiness, seed)?)
             }
-        }
-        Ok(stage)
+        };
+        let started = Started { stage, times_s: RefCell::new(times_s), planned_until_s: Cell::new(-1.0) };
+        started.plan_past(0.0);
+        started.stage.start().map(|()| started)
     }
 
     fn new(shape: Shape, label: String) -> Self {
         Self { shape, label, cap: None, ramp_up_s: 0.0, is_steady: false }
+    }
+}
+
+/// A stage that [`Run::start`](crate::Run::start) has started. Its arrivals are planned while it is waited for.
+pub struct Started {
+    stage: Stage,
+    times_s: RefCell<Box<dyn Iterator<Item = f64>>>,
+    planned_until_s: Cell<f64>,
+}
+
+impl Started {
+    /// Waits until the time, or until sending stops, which gives false.
+    pub fn wait_until(&self, time_s: f64) -> bool {
+        self.plan_past(time_s + PLAN_AHEAD_S);
+        self.stage.wait_until(time_s)
+    }
+
+    /// Waits for the stage's end.
+    pub fn finish(&self) {
+        self.plan_past(f64::INFINITY);
+        self.stage.finish();
+    }
+
+    fn plan_past(&self, time_s: f64) {
+        while self.planned_until_s.get() < time_s {
+            let batch: Vec<f64> = self.times_s.borrow_mut().by_ref().take(BATCH).collect();
+            self.planned_until_s
+                .set(batch.last().copied().filter(|_| self.stage.schedule(&batch)).unwrap_or(f64::INFINITY));
+        }
+    }
+}
+
+impl Deref for Started {
+    type Target = Stage;
+
+    fn deref(&self) -> &Stage {
+        &self.stage
     }
 }
 

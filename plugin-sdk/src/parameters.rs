@@ -34,6 +34,22 @@ pub struct Figure {
     pub statistic: String,
 }
 
+/// The value of a [`condition`](crate::Parameter::condition) parameter.
+pub struct Condition {
+    /// The figure that it is about.
+    pub figure: Figure,
+    comparison: String,
+    bound: f64,
+}
+
+impl Condition {
+    /// Whether it is true of this value of the figure.
+    pub fn holds_for(&self, value: f64) -> bool {
+        let is_past = if self.comparison.starts_with('<') { value < self.bound } else { value > self.bound };
+        is_past || (self.comparison.ends_with('=') && value == self.bound)
+    }
+}
+
 /// A type that a parameter can be read as.
 pub trait FromParameter: Sized {
     /// `None` when the value does not fit the type.
@@ -58,6 +74,10 @@ readable! {
     u32: |value: &Value| value.as_u64()?.try_into().ok(),
     String: |value: &Value| value.as_str().map(String::from),
     Figure: |value: &Value| Some(Figure { name: value["name"].as_str()?.into(), statistic: value["statistic"].as_str()?.into() }),
+    Condition: |value: &Value| {
+        let (comparison, bound) = (value["comparison"].as_str()?.into(), value["bound"].as_f64()?);
+        Some(Condition { figure: Figure::from_parameter(value)?, comparison, bound })
+    },
     Scope: |value: &Value| Some(if value.as_str()? == "all" { Scope::All } else { Scope::Current }),
 }
 

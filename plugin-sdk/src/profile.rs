@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::bindings::profile::loadcell::plugin::{context, drive};
-use crate::{Description, Load, Parameters, Result, Stage, View};
+use crate::{Description, Load, Parameters, Result, Started, View};
 
 /// A profile. Export it with [`export_profile!`](crate::export_profile).
 pub trait Profile {
@@ -14,7 +14,7 @@ pub trait Profile {
     fn run(run: &mut Run) -> Result;
 }
 
-/// The run that a profile drives. For a shape that [`Load`] lacks, use a [`Stage`].
+/// The run that a profile drives. For a shape that [`Load`] lacks, use a [`Stage`](crate::Stage).
 pub struct Run {
     /// The values of the profile's parameters.
     pub parameters: Parameters,
@@ -36,10 +36,9 @@ impl Run {
         Ok(stage.view())
     }
 
-    /// Starts a stage, to be watched or steered and then finished. For streams it returns at once;
-    /// for a rate, only when sending has stopped.
-    pub fn start(&mut self, load: Load) -> Result<Stage> {
-        load.send(self.seed)
+    /// Starts a stage, to be watched or steered and then finished.
+    pub fn start(&mut self, load: Load) -> Result<Started> {
+        load.start(self.seed)
     }
 
     /// The user's `--slo` objectives: each metric's name, and its limit in milliseconds.

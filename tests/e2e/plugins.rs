@@ -37,7 +37,10 @@ fn a_bundled_component_works_unchanged_by_path() {
 
 #[test]
 fn declared_parameters_become_flags_and_help() {
-    trial("p.wasm --help").exits(0).says("Parameters of trial-profile: --act <TEXT> What to do [required]");
+    trial("p.wasm --help")
+        .exits(0)
+        .says("Parameters of trial-profile: --act <TEXT> What to do [required]")
+        .says("--param seed=N");
     loadcell("run poisson --help").exits(0).says("--burstiness <NUMBER>").says("constant, async");
 }
 
@@ -84,6 +87,15 @@ fn a_profile_can_steer_a_running_stage_and_read_its_events() {
     );
     assert_eq!(conclusion["ttft_p50"], stage["metrics"]["ttft_ms"]["p50"]);
     assert_eq!(conclusion["unknown"], "there is no metric `ttft`; did you mean `ttft_ms`?");
+}
+
+#[test]
+fn a_stage_at_a_rate_can_be_steered_too_and_one_left_running_is_an_error() {
+    let run = trial("p.wasm --act cut-short --with 1.5 --max-duration 1m --dry-run --target sim:prefill-per-token=0,decode-step=1ms").exits(0);
+    assert_eq!(json!([run.stage(0)["stop_reason"], run.stage(0)["requests"]["sent"]]), json!(["enough", 15_001]));
+    trial("p.wasm --act walk-away")
+        .exits(1)
+        .says("the profile `trial-profile` failed: it returned while a stage was running");
 }
 
 #[test]

@@ -160,3 +160,58 @@ fn llama_cpp_has_a_session_s_history_in_its_cache() {
     assert!(figure(1, "/cached_share") > figure(0, "/cached_share"), "{}", run.stdout);
     assert!(!run.warnings(0).iter().any(|code| ["cache-hits", "prompt-truncated"].contains(code)), "{}", run.stdout);
 }
+
+#[test]
+#[ignore = "needs Ollama; .ci/run runs it"]
+fn ollama_s_two_models_are_ranked_by_its_own_counts() {
+    let url = from_ci("REAL_OLLAMA_URL");
+    for api in ["chat", "generate"] {
+        let run = loadcell(&format!("run models --runs 2 --output-tokens 12 --api ollama --target {url}/api/{api}"))
+            .arg("--prompt", "Why is the sky blue?")
+            .exits(0);
+        let models = run.report["conclusion"]["models"].as_array().unwrap();
+        assert!(
+            models.len() == 2 && models[0]["tokens_per_s"].as_f64() >= models[1]["tokens_per_s"].as_f64(),
+            "{}",
+            run.stdout
+        );
+        for model in models {
+            let mut body = json!({ "model": model["model"], "stream": false, "options": { "num_predict": 12, "temperature": 0, "top_p": 1, "seed": 42 } });
+            (body["prompt"], body["messages"]) =
+                (json!("Why is the sky blue?"), json!([{ "role": "user", "content": "Why is the sky blue?" }]));
+            let own: Value =
+                serde_json::from_str(&curl(&[&format!("{url}/api/{api}"), "-d", &body.to_string()])).unwrap();
+            let figure = |name: &str| model["runs"][1][name].as_f64().unwrap();
+            assert_eq!(
+                json!([model["runs_ok"], figure("prompt_tokens") as u64, figure("output_tokens") as u64]),
+                json!([2, own["prompt_eval_count"], own["eval_count"]])
+            );
+            assert!((figure("tokens_per_s") * figure("eval_ms") / 1000.0 - figure("output_tokens")).abs() < 1e-6);
+        }
+        let server = &run.report["server"];
+        assert!(
+            server["kind"] == "Ollama"
+                && server["version"].is_string()
+                && server["models"][0]["context_tokens"].is_number(),
+            "{server}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp; .ci/run runs it"]
+fn llama_cpp_s_queue_shows_in_the_report() {
+    let words =
+        "run concurrent --streams 10 --max-requests 20 --prompt-tokens 16 --output-tokens 24 --sample-every 100ms";
+    let run = loadcell(&format!("{words} --target {}", from_ci("REAL_LLAMACPP_URL"))).exits(0);
+    let (telemetry, server) = (&run.stage(0)["telemetry"], &run.report["server"]);
+    assert_eq!(
+        json!([telemetry["running_requests"]["peak"], telemetry["queue_depth"]["peak"]]),
+        json!([4.0, 6.0]),
+        "{telemetry}"
+    );
+    assert!(
+        server["kind"] == "llama.cpp" && server["version"].is_string() && server["models"][0]["context_tokens"] == 2048,
+        "{server}"
+    );
+}

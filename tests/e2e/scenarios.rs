@@ -127,7 +127,14 @@ fn a_run_never_overwrites_another() {
 
 #[test]
 fn the_manual_names_every_flag_and_its_scenario_runs() {
-    let pages = ["docs/running.md", "docs/workloads.md", "docs/plugins.md", "docs/sharing.md"];
+    let pages = [
+        "docs/running.md",
+        "docs/workloads.md",
+        "docs/plugins.md",
+        "docs/sharing.md",
+        "docs/telemetry.md",
+        "docs/models.md",
+    ];
     let manual = pages.map(|page| std::fs::read_to_string(project().join(page)).unwrap()).concat();
     let help = loadcell("run --help").exits(0).stdout;
     let flags: Vec<_> = help

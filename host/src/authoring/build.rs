@@ -69,9 +69,11 @@ fn python(folder: &Path, kind: Kind, out: &Path) -> Result<String> {
 
 fn javascript(folder: &Path, kind: Kind, out: &Path) -> Result<String> {
     let mut compiler = Command::new(tool(folder, "node_modules/.bin", "jco"));
-    compiler.args(["componentize", &format!("sdk/export-{kind}.js"), "--bundle", "--wit", "sdk/wit"]);
+    compiler.args(["componentize", &format!("sdk/export-{kind}.js"), "--wit", "sdk/wit"]);
+    compiler.args(["--bundle", "--bundle-config", "sdk/bundle.config.js"]);
     compiler.args(["--world-name", &kind.to_string(), "--disable", "http", "fetch-event", "--out"]).arg(out);
-    run(compiler.stdout(stderr()), folder, "install Node.js 20 or later, then run `npm install` in the project")
+    // All that it prints there is the name of a temporary file.
+    run(compiler.stdout(Stdio::piped()), folder, "install Node.js 20 or later, then run `npm install` in the project")
 }
 
 /// The project's own copy of a tool, else whichever is in PATH.

@@ -10,23 +10,33 @@ pub enum Api {
     Chat,
     Completions,
     Ollama,
+    OllamaGenerate,
 }
 
 impl Api {
     /// Whether a request holds messages, and not one prompt.
     pub fn is_chat(self) -> bool {
-        self != Self::Completions
+        matches!(self, Self::Chat | Self::Ollama)
+    }
+
+    pub fn is_ollama(self) -> bool {
+        matches!(self, Self::Ollama | Self::OllamaGenerate)
     }
 
     /// Longer routes come first, since one ends in another.
-    pub const ALL: [(Self, &str); 3] =
-        [(Self::Chat, "chat"), (Self::Completions, "completions"), (Self::Ollama, "ollama")];
+    pub const ALL: [(Self, &str); 4] = [
+        (Self::Chat, "chat"),
+        (Self::Completions, "completions"),
+        (Self::Ollama, "ollama"),
+        (Self::OllamaGenerate, "ollama-generate"),
+    ];
 
     fn route(self) -> &'static str {
         match self {
             Self::Chat => "/chat/completions",
             Self::Completions => "/completions",
             Self::Ollama => "/api/chat",
+            Self::OllamaGenerate => "/api/generate",
         }
     }
 
@@ -39,6 +49,8 @@ impl Api {
 pub struct Routes {
     pub generate: Url,
     pub models: Url,
+    /// Where the server's own pages are, such as `/metrics`.
+    pub root: Url,
 }
 
 /// The error does not repeat the text, which may hold a key.
@@ -66,15 +78,20 @@ pub fn routes(url: &Url, api: Api) -> Routes {
     let is_version =
         |segment: &str| segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
     let versioned = base.strip_suffix("/openai").unwrap_or(base).rsplit('/').next().is_some_and(is_version);
-    let complete = versioned || named.is_some_and(|api| api != Api::Ollama);
+    let complete = versioned || named.is_some_and(|api| !api.is_ollama());
     let openai_base = if complete { base.into() } else { format!("{base}/v1") };
-    let base = if api == Api::Ollama { base.trim_end_matches("/v1") } else { &openai_base };
+    let root = base.trim_end_matches("/v1");
+    let base = if api.is_ollama() { root } else { &openai_base };
     let at = |path: String| {
         let mut url = url.clone();
         url.set_path(&path);
         url
     };
-    Routes { generate: at(format!("{base}{}", api.route())), models: at(format!("{openai_base}/models")) }
+    Routes {
+        generate: at(format!("{base}{}", api.route())),
+        models: at(format!("{openai_base}/models")),
+        root: at(root.into()),
+    }
 }
 
 /// `user:password`, where the URL holds either.

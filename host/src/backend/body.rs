@@ -47,7 +47,7 @@ impl Dialect {
     pub const LENGTH_FIELDS: [&str; 2] = ["max_tokens", "max_completion_tokens"];
 
     pub fn usual(api: Api) -> Self {
-        let length_field = if api == Api::Ollama { "num_predict" } else { Self::LENGTH_FIELDS[0] };
+        let length_field = if api.is_ollama() { "num_predict" } else { Self::LENGTH_FIELDS[0] };
         Self { length_field, dropped_fields: Vec::new() }
     }
 }
@@ -64,7 +64,7 @@ impl Template {
         let Sampling { temperature, top_p, seed } = options.sampling;
         let sampling = json!({ "temperature": temperature, "top_p": top_p, "seed": seed });
         let mut body = json!({ "model": model, "stream": options.streamed });
-        if api == Api::Ollama {
+        if api.is_ollama() {
             merge(&mut body, &json!({ "options": sampling }));
         } else {
             let stream_options = options.streamed.then(|| json!({ "include_usage": true }));
@@ -76,7 +76,7 @@ impl Template {
 
         // The cap goes last, so that the text up to it is the same for every request.
         let (cap, closing) = match api {
-            Api::Ollama => {
+            Api::Ollama | Api::OllamaGenerate => {
                 let given = body["options"].take();
                 merge(&mut body, &json!({ "options": null }));
                 merge(&mut body, &json!({ "options": given }));
@@ -88,7 +88,7 @@ impl Template {
         let mut before_cap = body.to_string();
         before_cap.truncate(before_cap.len() - "0}".len() - closing.len());
         let (opening, after_prompt) = match api {
-            Api::Completions => (r#""prompt":""#, r#""}"#),
+            Api::Completions | Api::OllamaGenerate => (r#""prompt":""#, r#""}"#),
             Api::Chat | Api::Ollama => (r#""messages":["#, "]}"),
         };
         Self { before_cap, before_prompt: format!("{closing},{opening}"), after_prompt }
@@ -103,7 +103,7 @@ impl Template {
 }
 
 /// JSON Merge Patch (RFC 7396).
-fn merge(target: &mut Value, patch: &Value) {
+pub fn merge(target: &mut Value, patch: &Value) {
     let Value::Object(changes) = patch else { return *target = patch.clone() };
     let mut fields = if let Value::Object(fields) = target.take() { fields } else { Map::new() };
     for (name, change) in changes {

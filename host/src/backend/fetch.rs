@@ -68,7 +68,7 @@ pub fn download(url: &str, token: Option<&str>, max_bytes: usize) -> Result<Vec<
     bail!("more than {MAX_REDIRECTS} redirects")
 }
 
-async fn get(connector: &Connector, head: &[u8], max_bytes: usize) -> Result<(Head, Vec<u8>), Fault> {
+pub(super) async fn get(connector: &Connector, head: &[u8], max_bytes: usize) -> Result<(Head, Vec<u8>), Fault> {
     let mut connection = connector.connect().await?;
     connection.write(&[head, b"\r\n"].concat()).await;
     connection.read_whole(max_bytes).await

@@ -9,6 +9,7 @@ mod connect;
 mod connection;
 mod exchange;
 mod fetch;
+mod page;
 mod probe;
 mod proxy;
 mod secrets;
@@ -17,18 +18,20 @@ mod timer;
 mod tls;
 mod worker;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::Engine;
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use loadcell_wire::Fault;
 use url::Url;
 
 pub use address::{Api, parse_url, without_secrets};
-pub use body::{BodyOptions, Dialect, Sampling, Template};
+pub use body::{BodyOptions, Dialect, Sampling, Template, merge};
 pub use connect::socket_budget;
 pub use fetch::download;
+pub use page::Page;
 pub use probe::{Findings, probe, send_alone};
 pub use secrets::{REDACTED, Secrets};
 pub use tls::{Trust, crypto_provider};
@@ -50,7 +53,10 @@ pub struct Target {
     pub api: Api,
     /// Where requests go, without secrets.
     pub shown_url: String,
-    connector: Connector,
+    routes: address::Routes,
+    access: Access,
+    headers: HeaderMap,
+    connector: Arc<Connector>,
     generate_head: Vec<u8>,
     models_head: Vec<u8>,
     secrets: Secrets,
@@ -63,19 +69,17 @@ impl Target {
         let connector = Connector::new(url, &access.trust, access.proxy.as_ref(), &mut secrets)?;
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let basic = address::credentials(url).map(|pair| base64::engine::general_purpose::STANDARD.encode(pair));
-        secrets.extend(basic.clone());
-        let bearer = access.api_key.as_ref().map(|key| format!("Bearer {key}"));
-        if let Some(value) = basic.map(|basic| format!("Basic {basic}")).or(bearer) {
-            headers.insert(AUTHORIZATION, value.parse().context("the API key is not valid in a header")?);
-        }
+        headers.extend(authorization(url, access.api_key.as_deref(), &mut secrets)?);
         headers.extend(access.headers.clone());
         Ok(Self {
             api,
             shown_url: without_secrets(&routes.generate),
             generate_head: connector.head("POST", &routes.generate, &headers),
             models_head: connector.head("GET", &routes.models, &headers),
-            connector,
+            routes,
+            access: access.clone(),
+            headers,
+            connector: Arc::new(connector),
             secrets,
             timeout,
         })
@@ -95,6 +99,14 @@ impl Target {
     fn cleaned(&self, fault: Fault) -> Fault {
         Fault { message: self.secrets.clean(&fault.message), ..fault }
     }
+}
+
+/// A URL's own password wins over the key.
+fn authorization(url: &Url, key: Option<&str>, secrets: &mut Secrets) -> Result<Option<(HeaderName, HeaderValue)>> {
+    let basic = address::credentials(url).map(|pair| base64::engine::general_purpose::STANDARD.encode(pair));
+    secrets.extend(basic.clone());
+    let value = basic.map(|basic| format!("Basic {basic}")).or(key.map(|key| format!("Bearer {key}")));
+    value.map(|value| Ok((AUTHORIZATION, value.parse().context("the API key is not valid in a header")?))).transpose()
 }
 
 /// Runs a few requests that are not measured, on the calling thread.

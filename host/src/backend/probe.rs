@@ -31,6 +31,8 @@ pub struct Findings {
     pub reports_usage: Option<bool>,
     pub tokens_per_word: Option<f64>,
     pub template_tokens: Option<u64>,
+    /// How long the server says that it took to get the model ready for the first request.
+    pub load_ms: Option<f64>,
     /// The name that the replies gave.
     #[serde(skip)]
     pub answered_as: Option<String>,
@@ -47,6 +49,7 @@ impl Findings {
             reports_usage: None,
             tokens_per_word: None,
             template_tokens: None,
+            load_ms: None,
             answered_as: None,
         }
     }
@@ -145,6 +148,7 @@ impl Inquiry {
         let obeyed = sample.outcome == Outcome::Succeeded
             && usage.output_tokens.is_none_or(|tokens| tokens <= 2 * u64::from(OUTPUT_CAP));
         self.answered = true;
+        self.findings.load_ms = self.findings.load_ms.or(sample.reply.server_times.load_ms);
         self.findings.answered_as = sample.reply.model;
         self.findings.obeys_output_cap = Some(obeyed);
         self.findings.reports_usage = (sample.outcome == Outcome::Succeeded).then_some(usage.output_tokens.is_some());
@@ -201,7 +205,7 @@ impl Inquiry {
         let next = Dialect::OPTIONAL_FIELDS
             .into_iter()
             .find(|field| !dropped.contains(field))
-            .filter(|_| self.api != Api::Ollama);
+            .filter(|_| !self.api.is_ollama());
         dropped.extend(next);
         next.is_some()
     }

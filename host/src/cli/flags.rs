@@ -42,6 +42,7 @@ pub fn usage(parameter: &Parameter) -> (Option<String>, String) {
         ParameterType::Number => Some("NUMBER".into()),
         ParameterType::Duration => Some("TIME".into()),
         ParameterType::Metric => Some("METRIC.STATISTIC".into()),
+        ParameterType::Condition => Some("METRIC>BOUND".into()),
         ParameterType::Text if parameter.choices.is_empty() => Some("TEXT".into()),
         ParameterType::Text => Some(parameter.choices.join("|")),
     };

@@ -89,5 +89,6 @@ impl Observer for Progress {
             String::new()
         };
         self.note(&format!("{}: {ok} ok, {failed} failed{cut}{rate} ({reason})", self.heading()));
+        summary.reply.iter().for_each(|reply| self.note(&format!("    \"{}\"", printable(reply, 120))));
     }
 }

@@ -61,7 +61,19 @@ fn read_scenario(arguments: &[OsString]) -> Result<Scenario> {
         .collect();
     let mut command = command(profile.as_ref(), &own);
     if arguments.iter().any(|word| word == "--help" || word == "-h") {
-        command = command.after_help(catalogue(&library.runtime)?);
+        let shadowed = profile
+            .iter()
+            .flat_map(|profile| &profile.description.parameters)
+            .filter(|parameter| own.iter().all(|own| own.name != parameter.name));
+        let line = |parameter: &Parameter| {
+            let (value, help) = flags::usage(parameter);
+            format!(
+                "The profile's own `{0}` is given as --param {0}={1}: {help}\n\n",
+                parameter.name,
+                value.unwrap_or("BOOL".into())
+            )
+        };
+        command = command.after_help(shadowed.map(line).collect::<String>() + &catalogue(&library.runtime)?);
     }
     match command.try_get_matches_from(arguments) {
         Ok(matches) => {

@@ -1,14 +1,18 @@
 //! The one parser for metric expressions: `ttft`, `ttft.p99`, `ttft=500ms`, `ttft.p99<500ms`.
 
-use super::{Ledger, Metric};
+use super::{Ledger, Sensor};
 use crate::text::printable;
+
+/// A name may be written without its unit.
+const UNITS: [&str; 7] = ["_ms", "_percent", "_mib", "_w", "_c", "_mhz", "_share"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Comparison {
-    /// `<`, `<=` or `=`.
+    Below,
+    /// Also written `=`.
     AtMost,
-    /// `>` or `>=`.
     AtLeast,
+    Above,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,13 +31,20 @@ impl Expression {
         let (written, statistic) =
             figure.split_once('.').map_or((figure, None), |parts| (parts.0, Some(parts.1.trim())));
         let written = written.trim().replace('-', "_").replace("e2el", "e2e");
-        let timed = format!("{written}_ms");
-        let name = if Metric::named(&timed).is_some() { timed } else { written.clone() };
+        let with_unit = |name: &&str| UNITS.iter().any(|unit| name.strip_suffix(unit) == Some(&written));
+        let name = Ledger::names().find(with_unit).map_or_else(|| written.clone(), String::from);
+        // A sensor's name alone means its newest reading.
+        let statistic = statistic.or(Sensor::gauges().any(|sensor| sensor.name() == name).then_some("last"));
         match statistic {
             Some(statistic) => Ledger::default().figure(&name, statistic, 0, None).map(drop)?,
             None => Ledger::check_name(&name)?,
         }
-        let comparison = if bound.starts_with('>') { Comparison::AtLeast } else { Comparison::AtMost };
+        let comparison = match bound.as_bytes() {
+            [b'>', b'=', ..] => Comparison::AtLeast,
+            [b'>', ..] => Comparison::Above,
+            [b'<', rest @ ..] if !rest.starts_with(b"=") => Comparison::Below,
+            _ => Comparison::AtMost,
+        };
         let value =
             (!bound.is_empty()).then(|| value_of(bound.trim_start_matches(['<', '>', '=', ':']), &written, &name));
         Ok(Self {
@@ -47,8 +58,16 @@ impl Expression {
 /// A bare time is refused: other tools read it as milliseconds, and the other flags here as seconds.
 fn value_of(text: &str, written_name: &str, name: &str) -> Result<f64, String> {
     let (text, shown) = (text.trim(), printable(text, 60));
-    match text.parse::<f64>().ok().filter(|value| value.is_finite()) {
-        Some(value) if written_name == name => Ok(value),
+    let (digits, scale) = match text.strip_suffix('%') {
+        Some(digits) if name.ends_with("_percent") => (digits, 1.0),
+        Some(digits) if name.ends_with("_share") || name == "attainment" => (digits, 100.0),
+        _ => (text, 1.0),
+    };
+    match digits.trim().parse::<f64>().ok().filter(|value| value.is_finite()) {
+        Some(value) if value / scale > 1.0 && name.ends_with("_share") => {
+            Err(format!("`{name}` is from 0 to 1; write {value}%"))
+        }
+        Some(value) if written_name == name || !name.ends_with("_ms") => Ok(value / scale),
         Some(_) => Err(format!("`{shown}` needs its unit, as in {shown}ms or {shown}s")),
         None if name.ends_with("_ms") => humantime::parse_duration(text)
             .map(|time| time.as_nanos() as f64 / 1e6)
@@ -68,7 +87,7 @@ mod tests {
         };
         assert_eq!(Expression::parse("TTFT"), expected(None, None));
         assert_eq!(Expression::parse("ttft.p99.9 <= 0.5s"), expected(Some("p99.9"), Some((Comparison::AtMost, 500.0))));
-        assert_eq!(Expression::parse("ttft_ms>55"), expected(None, Some((Comparison::AtLeast, 55.0))));
+        assert_eq!(Expression::parse("ttft_ms>55"), expected(None, Some((Comparison::Above, 55.0))));
     }
 
     #[test]

@@ -7,18 +7,20 @@ use loadcell_wire::{Fault, FaultKind};
 
 use super::attainment::Tally;
 use super::distribution::Distribution;
+use super::gauges::Gauges;
 use super::objectives::{Objectives, Verdict};
 use super::recent::{Kind, Moment, Recent};
 use super::summary::Requests;
 use super::timeline::Timeline;
 use super::turns::Turns;
 use super::verdict::Evidence;
-use super::{Figures, Metric, Outcome, Sample, TokenSource};
+use super::{Figures, Metric, Outcome, Reading, Sample, TokenSource};
 use crate::clock::{to_ms, to_s};
 use crate::scheduler::{Event, Notice, Order, Phase};
 
 /// Messages that hold a request id all differ. Beyond this many they are counted by kind alone.
 const MAX_DISTINCT_ERRORS: usize = 100;
+const REPLY_CHARS: usize = 120;
 
 /// What the stage was meant to be like.
 #[derive(Clone, Default)]
@@ -33,6 +35,12 @@ pub struct Expectations {
     /// Whether cache hits are meant, beyond those that each request states.
     pub shares_blocks: bool,
     pub objectives: Objectives,
+    /// Whether the profile meant it to have one request, which is then not too few.
+    pub is_single: bool,
+    pub keeps_reply: bool,
+    /// Whether the GPUs that are sampled are the target's.
+    pub has_target_s_gpus: bool,
+    pub cost_per_hour: Option<f64>,
 }
 
 #[derive(Default)]
@@ -48,6 +56,8 @@ pub struct Ledger {
     pub(super) served_well: f64,
     pub(super) tally: Tally,
     pub(super) turns: Turns,
+    pub(super) gauges: Gauges,
+    pub(super) reply: Option<String>,
     pub(super) first_and_last_sent_ns: Option<(u64, u64)>,
     pub(super) sources: Option<(TokenSource, Option<TokenSource>)>,
     pub(super) errors: BTreeMap<Fault, u64>,
@@ -122,6 +132,11 @@ impl Ledger {
         self.in_flight = requests;
     }
 
+    /// Readings may still come once the ledger is closed, and then tell of the window's end.
+    pub fn take_readings(&mut self, at_ns: u64, readings: &[Reading]) {
+        self.gauges.add(at_ns, readings, &self.expected.window_ns);
+    }
+
     /// No more events will come.
     pub fn close(&mut self) {
         self.close_window(self.last_event_ns.max(self.planned_until_ns));
@@ -187,6 +202,10 @@ impl Ledger {
         if sample.order.phase == Phase::Measured {
             self.measure(sample, &figures);
             self.turns.add(sample, &figures);
+            if self.expected.keeps_reply && self.reply.is_none() {
+                let text = sample.reply.answer().or(sample.reply.text.as_deref());
+                self.reply = text.map(|text| text.chars().take(REPLY_CHARS).collect());
+            }
         }
         met
     }

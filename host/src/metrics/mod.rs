@@ -3,11 +3,13 @@
 mod attainment;
 mod distribution;
 mod expression;
+mod gauges;
 mod ledger;
 mod objectives;
 mod query;
 mod recent;
 mod sample;
+mod sensors;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -15,10 +17,11 @@ mod timeline;
 mod turns;
 mod verdict;
 
-pub use expression::Expression;
+pub use expression::{Comparison, Expression};
 pub use ledger::{Expectations, Ledger};
 pub use objectives::Objectives;
 pub use recent::Moment;
 pub use sample::{Figures, Metric, Outcome, Sample, TokenSource};
+pub use sensors::{Reading, Sensor};
 pub use summary::{ClientLoad, Summary};
 pub use verdict::Warning;

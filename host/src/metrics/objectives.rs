@@ -41,7 +41,7 @@ impl Objectives {
         let place = JUDGED.iter().position(|&metric| Metric::named(&expression.name) == Some(metric));
         let place = place.ok_or("an objective is on ttft, ttfa, tpot or e2e")?;
         self.0[place] = match (expression.statistic, expression.bound) {
-            (None, Some((Comparison::AtMost, limit_ms))) if limit_ms > 0.0 => Some(limit_ms),
+            (None, Some((Comparison::AtMost | Comparison::Below, limit_ms))) if limit_ms > 0.0 => Some(limit_ms),
             (Some(_), _) => return Err("an objective holds for each request, so it takes no statistic".into()),
             _ => return Err("give a limit above 0, as in ttft=500ms".into()),
         };

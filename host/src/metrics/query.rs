@@ -4,7 +4,7 @@ use loadcell_wire::FaultKind;
 
 use super::distribution::Distribution;
 use super::recent::{Kind, Moment};
-use super::{Ledger, Metric};
+use super::{Ledger, Metric, Sensor};
 use crate::clock::to_s;
 use crate::scheduler::Phase;
 use crate::text::{printable, suggest};
@@ -41,8 +41,13 @@ impl Ledger {
         !self.evidence.answered && refusals.map(|(_, count)| count).sum::<u64>() >= 16
     }
 
+    pub(super) fn names() -> impl Iterator<Item = &'static str> {
+        let groups = ["requests", "throughput", "attainment", "energy"];
+        Metric::ALL.into_iter().map(|entry| entry.1).chain(groups).chain(Sensor::gauges().map(Sensor::name))
+    }
+
     pub(super) fn check_name(name: &str) -> Result<(), String> {
-        let names = [&Metric::ALL.map(|entry| entry.1)[..], &["requests", "throughput", "attainment"]].concat();
+        let names: Vec<_> = Self::names().collect();
         if names.contains(&name) {
             return Ok(());
         }
@@ -59,6 +64,9 @@ impl Ledger {
     ) -> Result<Option<f64>, String> {
         Self::check_name(name)?;
         let figure = match (Metric::named(name), last_ns) {
+            _ if let Some(sensor) = Sensor::gauges().find(|sensor| sensor.name() == name) => {
+                self.gauges.figure(sensor, statistic, last_ns.map(|last_ns| now_ns.saturating_sub(last_ns)))
+            }
             (Some(metric), None) => statistic_of(self.distribution(metric), statistic),
             (None, None) => self.total(name, statistic, now_ns),
             (_, Some(last_ns)) => self.lately(name, statistic, now_ns, last_ns),
@@ -82,6 +90,10 @@ impl Ledger {
             ("throughput", "output_tokens_per_s") => self.throughput(now_ns).output_tokens_per_s,
             ("throughput", "steady_requests_per_s") => self.throughput(now_ns).steady_requests_per_s,
             ("throughput", "goodput_per_s") => self.throughput(now_ns).goodput_per_s,
+            ("energy", "joules") => self.telemetry(now_ns).and_then(|telemetry| telemetry.energy_j),
+            ("energy", "joules_per_output_token") => {
+                self.telemetry(now_ns).and_then(|telemetry| telemetry.joules_per_output_token)
+            }
             ("attainment", "met") => count(self.tally.met),
             ("attainment", "judged") => count(self.tally.judged),
             ("attainment", "share") => self.tally.attainment(0).share,

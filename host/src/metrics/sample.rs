@@ -58,10 +58,16 @@ pub enum Metric {
     PromptTokens,
     OutputTokens,
     TokensPerChunk,
+    ServerTotal,
+    ServerLoad,
+    ServerPromptEval,
+    ServerEval,
+    ServerPromptRate,
+    ServerOutputRate,
 }
 
 impl Metric {
-    pub const ALL: [(Self, &str); 11] = [
+    pub const ALL: [(Self, &str); 17] = [
         (Self::Ttft, "ttft_ms"),
         (Self::Ttfa, "ttfa_ms"),
         (Self::Tpot, "tpot_ms"),
@@ -73,6 +79,12 @@ impl Metric {
         (Self::PromptTokens, "prompt_tokens"),
         (Self::OutputTokens, "output_tokens"),
         (Self::TokensPerChunk, "tokens_per_chunk"),
+        (Self::ServerTotal, "server_total_ms"),
+        (Self::ServerLoad, "server_load_ms"),
+        (Self::ServerPromptEval, "server_prompt_eval_ms"),
+        (Self::ServerEval, "server_eval_ms"),
+        (Self::ServerPromptRate, "server_prompt_tokens_per_s"),
+        (Self::ServerOutputRate, "server_output_tokens_per_s"),
     ];
 
     pub fn named(name: &str) -> Option<Self> {
@@ -135,6 +147,8 @@ impl Sample {
         let output = self.output_tokens().map(|(tokens, _)| tokens);
         figures.set(Metric::OutputTokens, output.map(|tokens| tokens as f64));
 
+        self.add_server_figures(&mut figures);
+
         let hidden = if self.reply.shows_reasoning { 0 } else { self.reply.usage.reasoning_tokens.unwrap_or(0) };
         let streamed = output.unwrap_or(0).saturating_sub(hidden) as f64;
         if let Some(&first_ns) = chunks.first().filter(|_| streamed >= 1.0) {
@@ -143,6 +157,24 @@ impl Sample {
             figures.set(Metric::Tpot, decode_ms.map(|decode_ms| decode_ms / (streamed - 1.0)));
         }
         figures
+    }
+
+    fn add_server_figures(&self, figures: &mut Figures) {
+        let (times, usage) = (self.reply.server_times, self.reply.usage);
+        figures.set(Metric::ServerTotal, times.total_ms);
+        figures.set(Metric::ServerLoad, times.load_ms);
+        figures.set(Metric::ServerPromptEval, times.prompt_eval_ms);
+        figures.set(Metric::ServerEval, times.eval_ms);
+        // Ollama counts cached tokens as if it had read them, which would make the rate many times too high.
+        let cached = usage.cached_tokens.or((!self.asked.may_be_cached).then_some(0));
+        let read = usage.prompt_tokens.zip(cached).map(|(prompt, cached)| prompt.saturating_sub(cached));
+        // The first output token comes with the prompt, so one alone takes no time of its own.
+        let written = usage.output_tokens.filter(|tokens| *tokens > 1);
+        let per_s = |tokens: Option<u64>, ms: Option<f64>| {
+            Some(tokens? as f64 * 1000.0 / ms?).filter(|rate| *rate > 0.0 && *rate < 1e9)
+        };
+        figures.set(Metric::ServerPromptRate, per_s(read, times.prompt_eval_ms));
+        figures.set(Metric::ServerOutputRate, per_s(written, times.eval_ms));
     }
 
     /// The times of the output chunks that say something about the server's pace.

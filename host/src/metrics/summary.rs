@@ -5,6 +5,7 @@ use serde::ser::{Serialize, Serializer};
 
 use super::attainment::Attainment;
 use super::distribution::Statistics;
+use super::gauges::Telemetry;
 use super::turns::TurnSummary;
 use super::{Ledger, Metric, TokenSource, Warning};
 use crate::clock::{to_ns, to_s};
@@ -23,6 +24,10 @@ pub struct Summary {
     pub metrics: Metrics,
     pub turns: Vec<TurnSummary>,
     pub tokens: Tokens,
+    pub telemetry: Option<Telemetry>,
+    pub cost_per_million_output_tokens: Option<f64>,
+    /// The opening of the first reply, if the profile asked for it.
+    pub reply: Option<String>,
     pub errors: Vec<ErrorCount>,
     pub client: ClientLoad,
     pub warnings: Vec<Warning>,
@@ -104,12 +109,14 @@ impl Ledger {
     pub fn summary(&self, client: ClientLoad) -> Summary {
         let evidence = &self.evidence;
         let ratio = |part: u64, whole: u64| (whole > 0).then(|| part as f64 / whole as f64);
+        let throughput = self.throughput(self.last_event_ns);
+        let cost = self.expected.cost_per_hour.zip(throughput.output_tokens_per_s);
         let mut summary = Summary {
             stop_reason: self.stop_reason().unwrap_or_default(),
             duration_s: to_s(self.window_length_ns(self.last_event_ns)),
             elapsed_s: to_s(self.last_event_ns),
             requests: self.requests,
-            throughput: self.throughput(self.last_event_ns),
+            throughput,
             metrics: Metrics(self.distributions.each_ref().map(|distribution| distribution.statistics())),
             attainment: (!self.expected.objectives.is_empty()).then(|| self.tally.attainment(self.requests.sent)),
             turns: self.turns.summary(),
@@ -121,6 +128,9 @@ impl Ledger {
                 shared_share: ratio(evidence.shared_tokens, evidence.asked_prompt_tokens).filter(|share| *share > 0.0),
                 cached_share: ratio(evidence.cached_tokens, evidence.cacheable_tokens),
             },
+            telemetry: self.telemetry(self.last_event_ns),
+            cost_per_million_output_tokens: cost.map(|(per_hour, tokens_per_s)| per_hour / 3600.0 / tokens_per_s * 1e6),
+            reply: self.reply.clone(),
             errors: self.errors_by_count(),
             client,
             warnings: Vec::new(),
@@ -136,6 +146,17 @@ impl Ledger {
             self.errors.iter().map(|(fault, &count)| ErrorCount { count, fault: fault.clone() }).collect();
         errors.sort_by_key(|error| std::cmp::Reverse(error.count));
         errors
+    }
+
+    pub(super) fn telemetry(&self, now_ns: u64) -> Option<Telemetry> {
+        let tokens = match self.timeline.total().output_tokens {
+            _ if !self.expected.has_target_s_gpus => {
+                Err("the GPUs are this machine's, and the target is elsewhere; see --dcgm-url")
+            }
+            0.0 => Err("there was no output"),
+            tokens => Ok(tokens),
+        };
+        self.gauges.summary(to_s(self.window_length_ns(now_ns)), tokens)
     }
 
     fn window_length_ns(&self, now_ns: u64) -> u64 {

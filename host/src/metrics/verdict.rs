@@ -10,6 +10,8 @@ use crate::text::counted;
 const LATE_NS: u64 = 20 * NS_PER_MS;
 const TIGHT_GAP_NS: u64 = NS_PER_MS / 5;
 const MIN_SAMPLES: u64 = 20;
+/// Ollama takes up to about 200 ms even for a model that is in memory.
+const COLD_LOAD_MS: f64 = 500.0;
 /// A chat template opens every prompt alike, so a cache hit of up to this length is to be expected.
 const MAX_TEMPLATE_TOKENS: u64 = 128;
 
@@ -46,6 +48,10 @@ pub struct Evidence {
     other_length: u64,
     overran: u64,
     buffered: u64,
+    /// From first to last output, summed; and how many replies had output at the same time as the one before.
+    decoding_ns: u64,
+    overlaps: u64,
+    last_output_ns: u64,
     oldest_cut_off_ns: u64,
     unparsable_events: u64,
 }
@@ -69,6 +75,11 @@ impl Evidence {
             return;
         }
 
+        if let [first_ns, .., last_ns] = *sample.streamed_ns() {
+            self.overlaps += u64::from(first_ns + NS_PER_MS < self.last_output_ns);
+            self.decoding_ns += last_ns.saturating_sub(first_ns);
+            self.last_output_ns = self.last_output_ns.max(last_ns);
+        }
         let (asked_prompt, asked_output) = (u64::from(sample.asked.prompt), u64::from(sample.asked.output));
         self.asked_prompt_tokens += asked_prompt;
         self.asked_output_tokens += asked_output;
@@ -100,6 +111,17 @@ impl Evidence {
     }
 }
 
+/// A power cap is how a busy GPU normally runs, so it is only listed.
+fn gpu_throttled(summary: &Summary) -> Option<String> {
+    let is_slowdown = |reason: &&&str| ["thermal", "slowdown", "brake"].iter().any(|word| reason.ends_with(word));
+    let gpus = summary.telemetry.iter().flat_map(|telemetry| &telemetry.gpus);
+    let (id, reason) =
+        gpus.into_iter().find_map(|gpu| Some((&gpu.id, gpu.throttle_reasons.iter().flatten().find(is_slowdown)?)))?;
+    Some(format!(
+        "{id} lowered its clocks ({reason}), so the figures are below what it can do. Check its cooling and power."
+    ))
+}
+
 /// Whether a reply came after a wait, and then faster than any model writes.
 fn came_at_once(sample: &Sample, sent_ns: u64) -> bool {
     let chunks @ [first, .., last] = sample.streamed_ns() else {
@@ -118,8 +140,11 @@ impl Ledger {
             ("client-late", self.client_late(summary)),
             ("rate-not-reached", self.rate_not_reached(summary)),
             ("overloaded", self.overloaded(summary)),
-            ("too-few-samples", self.too_few_samples()),
-            ("too-short", self.too_short(summary)),
+            ("one-at-a-time", self.one_at_a_time(summary)),
+            ("too-few-samples", self.too_few_samples().filter(|_| !self.expected.is_single)),
+            ("too-short", self.too_short(summary).filter(|_| !self.expected.is_single)),
+            ("cold-start", self.cold_start()),
+            ("gpu-throttled", gpu_throttled(summary).filter(|_| self.expected.has_target_s_gpus)),
             ("cache-hits", self.cache_hits(summary)),
             ("prompts-repeat", self.prompts_repeat()),
             ("output-length-differs", self.output_length_differs(summary)),
@@ -230,6 +255,30 @@ impl Ledger {
         })
     }
 
+    fn one_at_a_time(&self, summary: &Summary) -> Option<String> {
+        let (evidence, ttft) = (&self.evidence, summary.metrics.get(Metric::Ttft)?);
+        let span_s = summary.elapsed_s - to_s(self.expected.window_ns.start);
+        let (in_flight, decoding) = (to_s(evidence.in_flight_ns) / span_s, to_s(evidence.decoding_ns) / span_s);
+        // Replies may also miss each other by chance, if each is a short part of its request.
+        let waits = decoding > 0.7 || ttft.p50 > ttft.min + 800.0 * self.service_s()?;
+        let take_turns =
+            self.distribution(Metric::Tpot).count() >= 4 && evidence.overlaps * 20 <= self.requests.succeeded;
+        (in_flight >= 1.5 && take_turns && waits).then(|| {
+            format!(
+                "About {in_flight:.0} requests were in flight, but the server answered one at a time, so more load only adds \
+                 to TTFT. Give it more slots: Ollama has one unless OLLAMA_NUM_PARALLEL is set."
+            )
+        })
+    }
+
+    fn cold_start(&self) -> Option<String> {
+        let load_s = self.distribution(Metric::ServerLoad).max().filter(|load_ms| *load_ms > COLD_LOAD_MS)? / 1000.0;
+        Some(format!(
+            "The server took up to {load_s:.1} s to get the model ready, which is part of TTFT; `server_load_ms` has it apart. \
+             Add a --warmup, or raise --keep-alive."
+        ))
+    }
+
     fn too_few_samples(&self) -> Option<String> {
         let lost = self.requests.failed + self.evidence.overran;
         let advice = if lost > self.requests.succeeded {
@@ -278,7 +327,7 @@ impl Ledger {
         (self.evidence.cached_unasked * 10 > self.evidence.cacheable_tokens && !self.expected.shares_blocks).then(|| {
             format!(
                 "{:.0}% of prompt tokens came from the server's prefix cache, so TTFT is lower than for new prompts. \
-                 Leave out --salt and --verbatim, or restart the server.",
+                 Leave out --salt, --prompt and --verbatim, or restart the server.",
                 share * 100.0
             )
         })

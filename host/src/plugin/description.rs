@@ -63,6 +63,7 @@ pub enum ParameterType {
     Duration,
     Boolean,
     Metric,
+    Condition,
     #[default]
     Text,
 }

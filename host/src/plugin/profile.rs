@@ -44,6 +44,9 @@ pub struct StagePlan {
     pub warmup_requests: u64,
     pub warmup_ns: u64,
     pub holds_load: bool,
+    pub skips_probe: bool,
+    pub skipped_sessions: u64,
+    pub keeps_reply: bool,
     pub unmeasured: bool,
     pub rate: Option<f64>,
     pub concurrency_cap: Option<u32>,
@@ -55,6 +58,7 @@ pub struct StagePlan {
 pub trait Conductor: Send {
     fn models(&mut self) -> Result<Vec<String>, String>;
     fn data(&self) -> Option<Arc<Data>>;
+    fn is_over(&self) -> bool;
     /// What is left of the user's caps.
     fn caps(&self) -> Caps;
     /// Whether the running stage has a duration limit that ends it within those.
@@ -214,6 +218,10 @@ impl drive::Host for State {
         self.conductor().map(|mut conductor| conductor.plan_stages(count))
     }
 
+    fn is_over(&mut self) -> Result<bool> {
+        Ok(self.conductor()?.is_over())
+    }
+
     fn conclude(&mut self, json: String) -> Result<()> {
         let conclusion =
             serde_json::from_str(&json).map_err(|error| format_err!("its conclusion is no JSON object: {error}"))?;
@@ -245,8 +253,8 @@ impl drive::HostStage for State {
         prompt: Option<u32>,
         output: Option<u32>,
     ) -> Result<()> {
-        let are_valid = prompt.iter().chain(&output).all(|count| (1..=MAX_TOKENS).contains(count));
-        ensure!(are_valid, "a token count must be from 1 to {MAX_TOKENS}");
+        let are_valid = output != Some(0) && prompt.max(output) <= Some(MAX_TOKENS);
+        ensure!(are_valid, "a token count may be up to {MAX_TOKENS}, and the output's no less than 1");
         self.plan(&stage).map(|plan| (plan.prompt_tokens, plan.output_tokens) = (prompt, output))
     }
 
@@ -268,6 +276,18 @@ impl drive::HostStage for State {
 
     fn hold_load(&mut self, stage: Resource<StageHandle>) -> Result<()> {
         self.plan(&stage).map(|plan| plan.holds_load = true)
+    }
+
+    fn skip_probe(&mut self, stage: Resource<StageHandle>) -> Result<()> {
+        self.plan(&stage).map(|plan| plan.skips_probe = true)
+    }
+
+    fn skip_requests(&mut self, stage: Resource<StageHandle>, count: u32) -> Result<()> {
+        self.plan(&stage).map(|plan| plan.skipped_sessions = count.into())
+    }
+
+    fn keep_reply(&mut self, stage: Resource<StageHandle>) -> Result<()> {
+        self.plan(&stage).map(|plan| plan.keeps_reply = true)
     }
 
     fn set_measured(&mut self, stage: Resource<StageHandle>, measured: bool) -> Result<()> {

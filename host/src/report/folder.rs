@@ -12,6 +12,7 @@ use crate::files::write_atomically;
 const DEFAULT_PARENT: &str = "loadcell-runs";
 const REPORT: &str = "report.json";
 const REQUESTS: &str = "requests.jsonl";
+const TELEMETRY: &str = "telemetry.jsonl";
 
 pub struct Folder {
     pub path: PathBuf,
@@ -36,11 +37,17 @@ impl Folder {
         if is_in_use || requests.metadata()?.len() > 0 || !fs::read(path.join(REPORT)).map_or(true, measured_nothing) {
             bail!("{shown} already holds a run, which is never overwritten; choose another folder with --out");
         }
+        let _ = fs::remove_file(path.join(TELEMETRY));
         Ok(Self { path, requests })
     }
 
     pub fn request_log(&self, stage: usize) -> Result<RequestLog> {
         Ok(RequestLog::new(self.requests.try_clone()?, self.path.join(REQUESTS), stage))
+    }
+
+    /// Telemetry is not worth failing a run for.
+    pub fn telemetry_file(&self) -> Option<File> {
+        File::options().append(true).create(true).open(self.path.join(TELEMETRY)).ok()
     }
 
     pub fn write(&self, report: &Report) -> Result<()> {

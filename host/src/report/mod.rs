@@ -13,6 +13,7 @@ use crate::backend::Findings;
 use crate::data::Facts;
 use crate::metrics::{Objectives, Summary};
 use crate::plugin::{Kind, Plugin};
+use crate::telemetry::Snapshot;
 
 pub const SCHEMA: u32 = 1;
 
@@ -33,6 +34,8 @@ pub struct Report {
     pub data: Option<Facts>,
     pub plugins: Vec<PluginRecord>,
     pub target: TargetRecord,
+    #[serde(flatten)]
+    pub snapshot: Snapshot,
     /// One entry for each model that was used.
     pub probes: Vec<Findings>,
     pub stages: Vec<StageRecord>,

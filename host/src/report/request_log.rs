@@ -75,6 +75,7 @@ impl Serialize for Line<'_> {
                 Metric::PromptTokens | Metric::OutputTokens => {
                     line.serialize_entry(name, &figures.get(metric).map(|count| count as u64))?
                 }
+                _ if name.starts_with("server_") && figures.get(metric).is_none() => {}
                 _ => line.serialize_entry(name, &figures.get(metric))?,
             }
         }

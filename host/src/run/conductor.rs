@@ -19,6 +19,7 @@ use crate::report::{Folder, Load, Report, StageRecord, Status};
 use crate::scenario::{Address, Scenario};
 use crate::scheduler::{Allowance, Caps, Ending, Input, Instruction, Rules, Scheduler, Until};
 use crate::sim::{self, VirtualWorkers};
+use crate::telemetry::Samplers;
 use crate::text::printable;
 use crate::workload::{Lengths, Salt, Script, Workload};
 
@@ -37,6 +38,7 @@ pub struct Session {
     /// Asked for once, so that a profile cannot send load by asking.
     models: Option<Result<Vec<String>, Failure>>,
     allowance: Allowance,
+    samplers: Option<Samplers>,
     planned_stages: Option<u32>,
     started_stages: u32,
     current: Option<Current>,
@@ -69,10 +71,13 @@ impl Session {
         report: Report,
         observer: Arc<dyn Observer>,
         interrupt: Arc<Interrupt>,
-    ) -> Self {
+    ) -> anyhow::Result<Self> {
         let (target, (greeted, planned_stages, started_stages, current, remarks, refusal, fatal)) =
             (Arc::new(target), Default::default());
-        Self {
+        let settings = scenario.telemetry.as_ref().filter(|_| !report.dry_run);
+        let start = |settings| Samplers::start(settings, &target, scenario.address.is_local(), folder.telemetry_file());
+        Ok(Self {
+            samplers: settings.map(start).transpose()?,
             models: None,
             allowance: Allowance::new(scenario.caps),
             scenario,
@@ -89,22 +94,30 @@ impl Session {
             remarks,
             refusal,
             fatal,
-        }
+        })
     }
 
     /// Takes what the profile's `run` came to, and writes the last report.
-    pub fn close(mut self, answer: anyhow::Result<Result<(), String>>) -> Finished {
+    pub fn close(mut self, mut answer: anyhow::Result<Result<(), String>>) -> Finished {
         if let Some(current) = &self.current {
             cancel(current.running.inbox(), "profile-failed");
             self.finish();
+            answer = answer
+                .map(|answer| answer.and(Err("it returned while a stage was running; `finish` each stage".into())));
         }
         let of_profile = match answer {
             Ok(Ok(())) => self.nothing_measured(),
             Ok(Err(message)) => {
                 let passed_on = self.refusal.take().filter(|refusal| refusal.message == message);
                 // A profile that gives up before it has sent anything has found fault with its input.
-                let is_bad_input = self.greeted.is_empty();
-                Some(passed_on.unwrap_or_else(|| Failure { message: printable(&message, 2000), is_bad_input }))
+                let is_bad_input = self.greeted.is_empty() && self.started_stages == 0;
+                let plugin = &self.scenario.profile.plugin;
+                let whose = if plugin.source == "bundled" {
+                    String::new()
+                } else {
+                    format!("the profile `{}` failed: ", plugin.description.name)
+                };
+                Some(passed_on.unwrap_or_else(|| Failure { message: whose + &printable(&message, 2000), is_bad_input }))
             }
             Err(error) => Some(Failure::of_run(error)),
         };
@@ -127,6 +140,7 @@ impl Session {
             stage.figures.clone_from(&remarks.figures);
             stage.summary.warnings.splice(own_warnings.., remarks.warnings.iter().cloned());
         }
+        self.report.snapshot = self.samplers.as_ref().map(Samplers::snapshot).unwrap_or_default();
         self.folder.write(&self.report)
     }
 
@@ -149,15 +163,22 @@ impl Session {
         }
         let cause = match summaries().flat_map(|summary| &summary.errors).max_by_key(|error| error.count) {
             Some(commonest) => format!("The commonest error: {}", advise(&commonest.fault, &self.target).message),
+            None if let Some(refusal) = &self.refusal => format!("The last error: {}", refusal.message),
             None if self.report.stages.is_empty() => "The profile ran no measured stage.".into(),
+            None if summaries().all(|summary| summary.requests.sent + summary.requests.warmup == 0) => {
+                "The profile sent none.".into()
+            }
             None => "None had time to finish: raise --max-duration or --drain, or lower --output-tokens.".into(),
         };
         Some(Failure::of_run(format!("no request succeeded. {cause}")))
     }
 
-    fn findings(&mut self, model: Option<String>) -> Result<Findings, Failure> {
+    fn findings(&mut self, model: Option<String>, skips_probe: bool) -> Result<Findings, Failure> {
         if let Some(known) = self.greeted.get(&model) {
             return known.clone();
+        }
+        if let Some(model) = model.as_ref().filter(|_| skips_probe) {
+            return Ok(Findings::unprobed(self.scenario.api, model));
         }
         if self.report.dry_run {
             let findings = Findings::unprobed(self.scenario.api, model.as_deref().unwrap_or(sim::MODEL));
@@ -202,7 +223,7 @@ impl Session {
         if let Some(duration_s) = duration_s {
             rules.duration_ns.lower_to(to_ns(duration_s), Ending::new("max-duration", false));
         }
-        rules.allowance = self.allowance.clone();
+        (rules.allowance, rules.skipped_sessions) = (self.allowance.clone(), plan.skipped_sessions);
         let last_ns = plan.opening.iter().filter_map(Instruction::last_ns).max();
         if rules.requests.value().or(rules.duration_ns.value()).is_none()
             && last_ns > Some(self.allowance.left.duration_ns)
@@ -222,7 +243,7 @@ impl Session {
     fn workload(&self, plan: &StagePlan) -> Workload {
         let mut workload = self.scenario.workload.clone();
         if let Some(tokens) = plan.prompt_tokens {
-            (workload.prompt_tokens, workload.data) = (Lengths::Exact(tokens), None);
+            (workload.prompt_tokens, workload.data, workload.literal) = (Lengths::Exact(tokens), None, None);
         }
         if let Some(tokens) = plan.output_tokens {
             (workload.output_tokens, workload.overrides_output) = (Lengths::Exact(tokens), true);
@@ -238,7 +259,7 @@ impl Session {
             target: self.target.clone(),
             template: Template::new(scenario.api, &findings.model, &body, &findings.dialect),
             script: Script::new(workload, salt, findings.tokens_per_word.unwrap_or(1.0), scenario.api.is_chat()),
-            keep_text: scenario.tokenizer.is_some() && findings.reports_usage != Some(true),
+            keep_text: plan.keeps_reply || (scenario.tokenizer.is_some() && findings.reports_usage != Some(true)),
         }
     }
 
@@ -271,7 +292,7 @@ impl Session {
         let (index, measured) = (self.report.stages.len(), !plan.unmeasured);
         let view = StageView::new(index as u32);
         let rules = self.rules(&plan, &view)?;
-        let findings = self.findings(plan.model.clone().or(self.scenario.model.clone()))?;
+        let findings = self.findings(plan.model.clone().or(self.scenario.model.clone()), plan.skips_probe)?;
         let job = self.job(&plan, &findings, self.workload(&plan), "stage");
         let warning = self.let_server_settle(&plan, &findings)?;
         *view.ledger() = Ledger::new(Expectations {
@@ -281,6 +302,11 @@ impl Session {
             template_tokens: findings.template_tokens,
             shares_blocks: self.scenario.workload.has_shared_blocks(),
             objectives: self.scenario.objectives,
+            is_single: plan.limits.is_some_and(|limits| limits.requests == Some(1)),
+            keeps_reply: plan.keeps_reply,
+            has_target_s_gpus: self.scenario.address.is_local()
+                || self.scenario.telemetry.iter().any(|settings| !settings.dcgm_urls.is_empty()),
+            cost_per_hour: self.scenario.cost_per_hour,
         });
         let mut load = Load { streams: None, rate: plan.rate, max_concurrency: plan.concurrency_cap };
         let ends_in_time =
@@ -305,6 +331,7 @@ impl Session {
                 .insert(Failure::of_run(error.context("cannot start the stage's threads; lower --workers")))
                 .clone()
         })?;
+        self.samplers.iter().for_each(|samplers| samplers.stage_started(&view, measured.then_some(index)));
         self.interrupt.reach_scheduler(Some(running.inbox().clone()));
         self.started_stages += 1;
         self.current = Some(Current {
@@ -339,6 +366,10 @@ impl Conductor for Session {
             listing.ok_or_else(|| Failure::of_run(INTERRUPTED))?.map_err(|fault| advise(&fault, &self.target))
         };
         self.models.get_or_insert_with(list).clone().map_err(|failure| self.refusal.insert(failure).message.clone())
+    }
+
+    fn is_over(&self) -> bool {
+        self.fatal.is_some() || self.interrupt.is_raised()
     }
 
     fn caps(&self) -> Caps {
@@ -381,6 +412,7 @@ impl Conductor for Session {
             return;
         };
         let Ended { client, allowance, constraints } = running.finish();
+        self.samplers.iter().for_each(Samplers::stage_ended);
         self.allowance = allowance;
         self.allowance.pass(view.elapsed_ns());
         self.fatal = self.fatal.take().or(self.allowance.reached.map(|cap| self.capped(cap)));

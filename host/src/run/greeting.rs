@@ -47,6 +47,9 @@ pub async fn greet(
     }
     let findings = probed
         .map_err(|fault| Failure::of_run(format!("the probe request failed: {}", advise(&fault, target).message)))?;
+    if let Some(load_ms) = findings.load_ms.filter(|load_ms| *load_ms > 500.0) {
+        observer.note(&format!("The server took {:.1} s to load the model, which is not measured.", load_ms / 1000.0));
+    }
     for field in &findings.dialect.dropped_fields {
         let instead = findings.dialect.length_field;
         let remedy =

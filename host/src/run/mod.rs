@@ -91,7 +91,7 @@ pub fn run(scenario: Scenario, observer: Arc<dyn Observer>, interrupt: Arc<Inter
         seed: scenario.seed,
         objectives: scenario.objectives,
         grants: scenario.grants.clone(),
-        has_private_prompts: scenario.workload.data.is_some(),
+        has_private_prompts: scenario.workload.data.is_some() || scenario.workload.literal.is_some(),
         log,
         progress,
     };
@@ -103,7 +103,7 @@ pub fn run(scenario: Scenario, observer: Arc<dyn Observer>, interrupt: Arc<Inter
     let folder = Folder::claim(scenario.out.as_deref(), &name)?;
     folder.write(&report)?;
 
-    let session = Session::new(scenario.clone(), target, constraints, folder, report, observer, interrupt);
+    let session = Session::new(scenario.clone(), target, constraints, folder, report, observer, interrupt)?;
     let session = Arc::new(Mutex::new(session));
     let answer = run_profile(&scenario.profile, &context, session.clone());
     let session = Arc::into_inner(session).context("the profile still holds the run")?;
@@ -128,6 +128,7 @@ fn empty_report(scenario: &Scenario, target: &Target) -> Report {
         data: scenario.workload.data.as_ref().map(|data| data.facts.clone()),
         plugins: plugins.map(|configured| (&configured.plugin).into()).collect(),
         target: TargetRecord { url: target.shown_url.clone(), proxy: target.proxy() },
+        snapshot: Default::default(),
         probes: Vec::new(),
         stages: Vec::new(),
     }

@@ -65,9 +65,9 @@ impl Recorder {
         for mut event in events {
             if let Event::Ended(sample) = &mut event {
                 let uncounted = sample.reply.usage.output_tokens.is_none() && sample.outcome == Outcome::Succeeded;
-                let text = sample.reply.text.take().filter(|_| uncounted);
+                let text = sample.reply.text.as_ref().filter(|_| uncounted);
                 sample.tokenized_output =
-                    self.tokenizer.as_ref().zip(text).and_then(|(tokenizer, text)| tokenizer.count(&text));
+                    self.tokenizer.as_ref().zip(text).and_then(|(tokenizer, text)| tokenizer.count(text));
             }
             let met = self.view.ledger().event(&event);
             if let (Event::Ended(sample), Ok(Some(log))) = (&event, &mut self.log) {

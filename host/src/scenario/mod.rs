@@ -7,9 +7,11 @@ mod parameters;
 mod plugins;
 mod requests;
 mod resolve;
+mod sampling;
 pub mod settings;
 mod values;
 
+use std::net::{IpAddr, UdpSocket};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,6 +39,19 @@ pub enum Address {
     Modelled(Box<dyn Fn() -> Box<dyn ModelledServer> + Send + Sync>),
 }
 
+impl Address {
+    /// Whether the target is on this machine, as far as its address shows.
+    pub fn is_local(&self) -> bool {
+        let Self::Url(url) = self else { return true };
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        // Only an address of this machine can be bound to.
+        let is_own = |address: IpAddr| UdpSocket::bind((address, 0)).is_ok();
+        host == "localhost"
+            || host.parse().is_ok_and(is_own)
+            || sysinfo::System::host_name().is_ok_and(|name| name.eq_ignore_ascii_case(host))
+    }
+}
+
 pub struct Scenario {
     pub profile: Configured,
     pub constraints: Vec<Configured>,
@@ -54,6 +69,8 @@ pub struct Scenario {
     pub rules: Rules,
     pub caps: Caps,
     pub grants: Grants,
+    pub telemetry: Option<crate::telemetry::Settings>,
+    pub cost_per_hour: Option<f64>,
     pub timeout: Duration,
     pub seed: u64,
     pub salt: String,

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Given, Problems, values};
 use crate::backend::socket_budget;
-use crate::metrics::Expression;
+use crate::metrics::{Comparison, Expression};
 use crate::plugin::{Parameter, ParameterType};
 use crate::text::suggest;
 
@@ -76,6 +76,25 @@ fn convert_one(parameter: &Parameter, text: &str) -> Result<Value, String> {
                 json!({ "name": name, "statistic": statistic })
             }
             _ => return Err("write a metric and its statistic, such as ttft.p95 or e2e.mean".into()),
+        },
+        ParameterType::Condition => match Expression::parse(text)? {
+            Expression { name, statistic: Some(statistic), bound: Some((comparison, bound)) }
+                if text.contains(['<', '>']) =>
+            {
+                let signs = [
+                    (Comparison::Below, "<"),
+                    (Comparison::AtMost, "<="),
+                    (Comparison::AtLeast, ">="),
+                    (Comparison::Above, ">"),
+                ];
+                let sign = signs.into_iter().find(|sign| sign.0 == comparison).map(|sign| sign.1);
+                json!({ "name": name, "statistic": statistic, "comparison": sign, "bound": bound })
+            }
+            _ => {
+                return Err(
+                    "write a figure and its bound, in quotes for the shell: 'ttft.p99>2s' or 'queue_depth>100'".into(),
+                );
+            }
         },
         ParameterType::Text if parameter.choices.is_empty() => text.into(),
         ParameterType::Text => {

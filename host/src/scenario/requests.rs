@@ -7,10 +7,10 @@ use super::values;
 use crate::clock::to_ns;
 use crate::data::{Columns, Data, DateOrder, Options, Unit};
 use crate::metrics::Objectives;
-use crate::workload::{Corpus, Lengths, MAX_TOKENS, PRESETS, Tokenizer, Vocabulary, Workload};
+use crate::workload::{Corpus, Lengths, MAX_TOKENS, PRESETS, TokenCounter, Tokenizer, Vocabulary, Workload};
 
 const ONLY_WITH_DATA: [&str; 6] = ["columns", "time-unit", "date-order", "block-size", "turn-tokens", "verbatim"];
-const NOT_WITH_DATA: [&str; 2] = ["prompt-tokens", "preset"];
+const NOT_WITH_DATA: [&str; 3] = ["prompt-tokens", "preset", "prompt"];
 
 impl Reader<'_> {
     pub(super) fn objectives(&mut self, is_streamed: bool) -> Objectives {
@@ -49,12 +49,21 @@ impl Reader<'_> {
                 .map_err(|error| format!("{error:#}"))
         });
         let (vocabulary, tokenizer) = tokenizer.unzip();
-        let [prompt, output] = self.lengths(has_data);
+        let [prompt, output] = self.lengths(has_data || self.is_given("prompt"));
         let turns = if has_data { None } else { self.read("turns", Lengths::parse) };
         let think_ns = self.read("think-time", think_ns).unwrap_or_default();
         let prefix_share = self.read("prefix-hit-rate", |text| values::share(text, 0.0..=0.99)).unwrap_or(0.0);
         let prefixes = self.read("prefixes", |text| values::integer(text, 1..=1_000_000)).unwrap_or(1) as u64;
-        let verbatim = self.switch("verbatim");
+        let literal =
+            self.read("prompt", |text| Ok((text.into(), TokenCounter::new(tokenizer.as_ref()).count(text) as u32)));
+        for key in ["prompt-tokens", "preset", "prefix-hit-rate"]
+            .into_iter()
+            .filter(|key| literal.is_some() && self.is_given(key))
+            .collect::<Vec<_>>()
+        {
+            self.problems.add(format!("--prompt is sent as it is, so --{key} has no use; drop one of the two"));
+        }
+        let verbatim = self.switch("verbatim") || literal.is_some();
         let data = if has_data { Some(Arc::new(self.data(tokenizer.as_ref())?)) } else { None };
 
         let corpus = Arc::new(Corpus::new(seed, vocabulary.unwrap_or_else(Vocabulary::usual)));
@@ -65,6 +74,7 @@ impl Reader<'_> {
             prefix_share,
             prefixes,
             verbatim,
+            literal,
             data,
             ..Workload::synthetic(prompt?, output?, seed, corpus)
         };
@@ -79,14 +89,14 @@ impl Reader<'_> {
     }
 
     /// A length that is given wins over the preset's.
-    fn lengths(&mut self, has_data: bool) -> [Option<Lengths>; 2] {
+    fn lengths(&mut self, has_prompts: bool) -> [Option<Lengths>; 2] {
         let preset = self
             .read("preset", |text| values::choice(text, &PRESETS.map(|preset| preset.0)))
             .map(|place| PRESETS[place]);
         let presets = [preset.map(|preset| preset.1), preset.map(|preset| preset.2)];
         [("prompt-tokens", presets[0]), ("output-tokens", presets[1])].map(|(key, of_preset)| {
             let (lengths, is_given) = (self.read(key, Lengths::parse), self.is_given(key));
-            if !is_given && (has_data || of_preset.is_some()) {
+            if !is_given && (has_prompts || of_preset.is_some()) {
                 self.record.shift_remove(key);
             }
             of_preset.filter(|_| !is_given).map(Lengths::Exact).or(lengths)

@@ -7,7 +7,7 @@ use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value, json};
 
 use super::{Address, Given, Problems, Scenario, bind, plugins, settings, values};
-use crate::backend::{Access, Api, BodyOptions, REDACTED, Sampling, Secrets, Trust, parse_url, without_secrets};
+use crate::backend::{Access, Api, BodyOptions, REDACTED, Sampling, Secrets, Trust, merge, parse_url, without_secrets};
 use crate::clock::to_ns;
 use crate::plugin::{Configured, Grants, Plugin};
 use crate::scheduler::{Caps, Rules};
@@ -42,7 +42,9 @@ pub fn resolve(
     let api = reader.api(address.as_ref());
     let model = reader.read("model", |text| Ok(text.to_owned()));
     let (caps, grants) = (reader.caps(), reader.grants());
-    let (access, body, rules) = (reader.access(), reader.body(), reader.rules(&constraints, caps));
+    let (access, body, rules) = (reader.access(), reader.body(api), reader.rules(&constraints, caps));
+    let telemetry = reader.telemetry();
+    let cost_per_hour = reader.read("cost-per-hour", |text| values::number(text, 0.0..=1e9));
     let probes = !reader.switch("no-probe");
     let timeout = reader.read("timeout", |text| values::seconds(text, 0.001..=f64::MAX));
     let seed = reader.read("seed", |text| values::integer(text, 0..=u64::MAX.into())).unwrap_or(0) as u64;
@@ -82,6 +84,8 @@ pub fn resolve(
         rules,
         caps,
         grants,
+        telemetry,
+        cost_per_hour,
         timeout: Duration::from_secs_f64(timeout),
         seed,
         salt,
@@ -106,7 +110,7 @@ pub(super) struct Reader<'a> {
     pub given: &'a [Given],
     pub problems: Problems,
     pub record: Map<String, Value>,
-    secrets: Secrets,
+    pub secrets: Secrets,
 }
 
 impl Reader<'_> {
@@ -128,7 +132,7 @@ impl Reader<'_> {
                 serde_json::from_str(&text).ok().filter(|value: &Value| value.is_number() || value.is_boolean());
             self.record.insert(
                 key.into(),
-                plain.filter(|_| !["salt", "model", "out", "data"].contains(&key)).unwrap_or(json!(text)),
+                plain.filter(|_| !["salt", "model", "out", "data", "prompt"].contains(&key)).unwrap_or(json!(text)),
             );
             parse(&given, &text)
         });
@@ -143,7 +147,7 @@ impl Reader<'_> {
         self.read(key, values::boolean).unwrap_or(false)
     }
 
-    fn url(&mut self, key: &str) -> Option<url::Url> {
+    pub fn url(&mut self, key: &str) -> Option<url::Url> {
         let url = self.read(key, parse_url)?;
         self.secrets.extend_from_url(&url);
         self.record.insert(key.into(), without_secrets(&url).into());
@@ -186,6 +190,7 @@ impl Reader<'_> {
             .read("api", |text| values::choice(text, &Api::ALL.map(|entry| entry.1)))
             .map(|place| Api::ALL[place].0);
         let in_url = if let Some(Address::Url(url)) = address { Api::named_by(url) } else { None };
+        let chosen = chosen.filter(|&chosen| !(chosen == Api::Ollama && in_url == Some(Api::OllamaGenerate)));
         if chosen.zip(in_url).is_some_and(|(chosen, in_url)| chosen != in_url) {
             self.problems.add("--target ends in the route of another API than --api names; drop one of them");
         }
@@ -229,7 +234,7 @@ impl Reader<'_> {
         headers
     }
 
-    fn body(&mut self) -> BodyOptions {
+    fn body(&mut self, api: Api) -> BodyOptions {
         let sampling = Sampling {
             temperature: self.read("temperature", |text| values::number(text, 0.0..=100.0)),
             top_p: self.read("top-p", |text| values::number(text, 0.0..=1.0)),
@@ -244,7 +249,32 @@ impl Reader<'_> {
             self.record.insert("extra-body".into(), shown);
             Some(extra)
         });
-        BodyOptions { streamed: !self.switch("no-stream"), sampling, extra: extra.unwrap_or_default() }
+        let mut extra: Map<_, _> = extra.unwrap_or_default();
+        for (name, value) in self.ollama_fields(api) {
+            merge(extra.entry(name).or_insert(Value::Null), &value);
+        }
+        BodyOptions { streamed: !self.switch("no-stream"), sampling, extra }
+    }
+
+    fn ollama_fields(&mut self, api: Api) -> Vec<(&'static str, Value)> {
+        let is_ollama_s = |given: &&Given| ["num-ctx", "keep-alive", "think"].contains(&given.key.as_str());
+        for given in self.given.iter().filter(is_ollama_s).filter(|_| !api.is_ollama()) {
+            self.problems.add_at(given, &given.key, "only Ollama's own API takes it; give --api ollama");
+        }
+        let context = self.read("num-ctx", |text| values::integer(text, 1..=i32::MAX.into()));
+        let keep_alive =
+            self.read("keep-alive", |text| if text == "-1" { Ok(-1.0) } else { values::seconds(text, 0.0..=f64::MAX) });
+        let think =
+            self.read("think", |text| match values::choice(text, &["false", "true", "low", "medium", "high"])? {
+                place @ 0..2 => Ok(json!(place == 1)),
+                _ => Ok(json!(text.to_lowercase())),
+            });
+        let fields = [
+            ("options", context.map(|tokens| json!({ "num_ctx": tokens as u32 }))),
+            ("keep_alive", keep_alive.map(|seconds| json!(seconds.ceil() as i64))),
+            ("think", think),
+        ];
+        fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 
     fn caps(&mut self) -> Caps {

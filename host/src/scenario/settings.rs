@@ -22,6 +22,7 @@ const TARGET: &str = "Target";
 const REQUESTS: &str = "Requests";
 const DATA: &str = "Data";
 const LIMITS: &str = "Limits, for each stage";
+const TELEMETRY: &str = "Telemetry";
 const PLUGINS: &str = "Plugins";
 const RUN: &str = "Run";
 
@@ -39,7 +40,7 @@ const fn setting(
 pub const SETTINGS: &[Setting] = &[
     setting(TARGET, "target", One("URL|sim"), "", "The server, or `sim[:key=value,...]` for the simulator"),
     setting(TARGET, "model", One("NAME"), "", "The model; found from the server when it serves only one"),
-    setting(TARGET, "api", One("API"), "", "chat (the default), completions or ollama"),
+    setting(TARGET, "api", One("API"), "", "chat (the default), completions, ollama or ollama-generate"),
     setting(TARGET, "api-key", One("KEY"), "", "Better given as LOADCELL_API_KEY or OPENAI_API_KEY"),
     setting(TARGET, "header", Repeated("NAME: VALUE"), "", "A header for every request"),
     setting(TARGET, "ca-file", One("FILE"), "", "Certificates to trust beside the system's"),
@@ -48,6 +49,7 @@ pub const SETTINGS: &[Setting] = &[
     setting(TARGET, "no-probe", Switch, "", "Skip the requests that find which fields the server takes"),
     setting(REQUESTS, "prompt-tokens", One("LENGTH"), "256", "256, 100..500, normal:mean=256,std=32 or lognormal:..."),
     setting(REQUESTS, "output-tokens", One("LENGTH"), "128", "As for --prompt-tokens"),
+    setting(REQUESTS, "prompt", One("TEXT"), "", "One prompt for every request, sent as it is"),
     setting(REQUESTS, "preset", One("NAME"), "", "Both lengths: latency, throughput, long-context or generation-heavy"),
     setting(REQUESTS, "turns", One("N"), "", "Turns in a session, as for --prompt-tokens; with --data, the most to play, or `all`"),
     setting(REQUESTS, "think-time", One("TIME"), "", "The pause between a reply and the next turn: 2s or 1s..5s"),
@@ -59,6 +61,9 @@ pub const SETTINGS: &[Setting] = &[
     setting(REQUESTS, "top-p", One("NUMBER"), "", "Nucleus sampling"),
     setting(REQUESTS, "sampling-seed", One("N"), "", "The `seed` field of each request"),
     setting(REQUESTS, "extra-body", One("JSON"), "", "Fields to merge into each request; null removes one"),
+    setting(REQUESTS, "num-ctx", One("N"), "", "Ollama: the context length"),
+    setting(REQUESTS, "keep-alive", One("TIME"), "", "Ollama: how long the model stays loaded; -1 is for ever"),
+    setting(REQUESTS, "think", One("BOOL|LEVEL"), "", "Ollama: true, false, low, medium or high"),
     setting(DATA, "data", One("FILE"), "", "Prompts or a trace: CSV, JSON, JSONL or text, plain or with gzip"),
     setting(DATA, "columns", One("ROLE=COLUMN,..."), "", "Columns with unusual names: time, prompt, prompt-tokens, output-tokens, session, ..."),
     setting(DATA, "time-unit", One("s|ms|us|ns"), "", "The unit of a trace's times, where its format does not say"),
@@ -74,13 +79,19 @@ pub const SETTINGS: &[Setting] = &[
     setting(LIMITS, "cooldown", One("TIME"), "0s", "Unmeasured time at the end"),
     setting(LIMITS, "drain", One("TIME"), "", "Time for requests in flight once sending stops; by default the duration, up to 30s"),
     setting(LIMITS, "timeout", One("TIME"), "10m", "Time after which one request fails"),
+    setting(TELEMETRY, "sample-every", One("TIME"), "500ms", "Time between readings of the hardware and the server"),
+    setting(TELEMETRY, "gpus", One("N[,N...]"), "", "The GPUs that the server uses, as nvidia-smi counts them; by default all"),
+    setting(TELEMETRY, "dcgm-url", Repeated("URL"), "", "The DCGM exporter of a machine of the server, to read instead of this one's GPUs"),
+    setting(TELEMETRY, "metrics-url", One("URL"), "", "The server's Prometheus page, if it is not at /metrics"),
+    setting(TELEMETRY, "cost-per-hour", One("NUMBER"), "", "What the server costs, for the cost of a million output tokens"),
+    setting(TELEMETRY, "no-telemetry", Switch, "", "Read neither the hardware nor the server's pages"),
     setting(PLUGINS, "locked", Switch, "", "Refuse any plugin that loadcell.lock does not pin, and leave the file as it is"),
     setting(PLUGINS, "plain-http", Switch, "", "Fetch plugins over HTTP from a host that is not loopback"),
     setting(PLUGINS, "allow-read", Repeated("PATH"), "", "A file or folder that plugins may read"),
     setting(PLUGINS, "cap-rate", One("N"), "100000", "The most requests that a profile may send in any second"),
     setting(PLUGINS, "cap-concurrency", One("N"), "50000", "The most that it may have in flight"),
     setting(PLUGINS, "cap-requests", One("N"), "100000000", "The most that it may send in the whole run"),
-    setting(PLUGINS, "cap-duration", One("TIME"), "24h", "The longest that all its stages may send for"),
+    setting(PLUGINS, "cap-duration", One("TIME"), "24h", "The time in its stages, draining included, after which it may send nothing"),
     setting(RUN, "slo", Repeated("METRIC=TIME"), "", "An objective for each request, on ttft, ttfa, tpot or e2e: ttft=500ms"),
     setting(RUN, "dry-run", Switch, "", "Run against the simulator's model in virtual time, and send nothing"),
     setting(RUN, "seed", One("N"), "42", "Fixes lengths and arrival times"),

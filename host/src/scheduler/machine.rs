@@ -58,12 +58,12 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new(rules: Rules) -> Self {
         Self {
+            sessions: Sessions::starting_at(rules.skipped_sessions),
             rules,
             state: State::Sending,
             streams: 0,
             stream_changes: BTreeMap::new(),
             arrivals: VecDeque::new(),
-            sessions: Sessions::default(),
             plan_complete: false,
             next_id: 0,
             measured: 0,

@@ -119,6 +119,8 @@ pub struct Rules {
     pub duration_ns: Limit,
     pub concurrency_cap: Option<u32>,
     pub allowance: Allowance,
+    /// How many of the workload's sessions are passed over.
+    pub skipped_sessions: u64,
 }
 
 impl Rules {

@@ -60,6 +60,10 @@ pub struct Sessions {
 }
 
 impl Sessions {
+    pub fn starting_at(drawn: u64) -> Self {
+        Self { drawn, ..Self::default() }
+    }
+
     /// A row that has no gap, and so opens its session as far as this stage goes.
     pub fn open(&mut self, row: &RowArrival) {
         if row.has_next {

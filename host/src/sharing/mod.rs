@@ -83,6 +83,14 @@ impl Library {
             "`{}` is a bundled plugin's name, or reads as a path; choose another with --name",
             printable(&name, 80)
         );
+        let lock = Lock::read(&self.folder)?;
+        let (same_name, same_source) = (lock.named(&name), lock.find(&fetched.reference));
+        if let Some(pin) = same_name.filter(|pin| same_source.is_none_or(|own| own.source != pin.source)) {
+            (self.log)(&format!("`{name}` no longer names {}.", lock.source_of(pin)?));
+        }
+        if let Some(old) = same_source.and_then(|pin| pin.name.as_ref()).filter(|old| **old != name) {
+            (self.log)(&format!("`{}` is renamed `{name}`.", printable(old, 80)));
+        }
         self.pin(&fetched, Some(name.clone()))?;
         Ok((plugin, name))
     }
@@ -114,7 +122,7 @@ impl Library {
             let kind = kind.map_or("plugin".into(), |kind| kind.to_string());
             ensure!(
                 !self.is_locked,
-                "--locked: the {kind} {reference} is not in {}; pin it with `loadcell plugin add`",
+                "--locked: the {kind} {reference} is not in {}; pin it with `loadcell plugin add` in that file's folder",
                 lock.path().display()
             );
             return Ok(Fetched { bytes: self.download(&reference, None)?, reference, is_new: true });
@@ -168,9 +176,14 @@ impl Library {
 
     fn admit(&self, fetched: &Fetched) -> Result<Plugin> {
         let trusted = TrustedKeys::read()?;
-        signer(&fetched.bytes)
-            .and_then(|signer| trusted.admit(signer.as_ref()))
-            .with_context(|| format!("{} is refused", fetched.reference))?;
+        signer(&fetched.bytes).and_then(|signer| trusted.admit(signer.as_ref())).with_context(|| {
+            match (fetched.is_new, &fetched.reference) {
+                (true, reference) | (_, reference @ Reference::Path(_)) => format!("{reference} is refused"),
+                (_, reference) => {
+                    format!("{reference} is refused as it is pinned (`loadcell plugin add` fetches it anew)")
+                }
+            }
+        })?;
         self.compile(fetched)
     }
 

@@ -68,8 +68,8 @@ impl VirtualWorkers {
         let accepted = match self.script.request(order.turn) {
             Ok(request) => {
                 sample.asked = request.asked;
-                let prompt =
-                    self.script.may_share(&request.asked).then(|| String::from_utf8_lossy(&request.transcript.json));
+                let is_shared = request.asked.may_be_cached || request.asked.next_after_ns.is_some();
+                let prompt = is_shared.then(|| String::from_utf8_lossy(&request.transcript.json));
                 let accepted = self.server.accept(sample, prompt.as_deref());
                 self.continued.extend(request.asked.next_after_ns.map(|_| (order.id, request)));
                 accepted

@@ -35,6 +35,8 @@ pub struct Workload {
     pub seed: u64,
     pub corpus: Arc<Corpus>,
     pub data: Option<Arc<Data>>,
+    /// The text of every request, and about how many tokens it has.
+    pub literal: Option<(Arc<str>, u32)>,
     pub prompt_tokens: Lengths,
     pub output_tokens: Lengths,
     /// Whether `output_tokens` holds even for rows that have a length of their own.
@@ -57,6 +59,7 @@ impl Workload {
             seed,
             corpus,
             data: None,
+            literal: None,
             prompt_tokens,
             output_tokens,
             overrides_output: false,
@@ -117,6 +120,8 @@ pub struct Asked {
     pub is_estimate: bool,
     /// The prompt's tokens that the server was meant to have seen before.
     pub shared: u32,
+    /// Whether it may open as an earlier prompt did.
+    pub may_be_cached: bool,
     /// The line of the data file.
     pub line: Option<u32>,
     /// Whether the stage has used the data up, and begun again.

@@ -52,11 +52,6 @@ impl Script {
         Self { workload, salt, tokens_per_word, is_chat, histories: Mutex::default() }
     }
 
-    /// Whether any prompt can open as another did.
-    pub fn may_share(&self, asked: &Asked) -> bool {
-        asked.shared > 0 || asked.next_after_ns.is_some() || self.workload.verbatim || self.workload.has_shared_blocks()
-    }
-
     pub fn request(&self, turn: Turn) -> Result<Request, Fault> {
         let unreadable =
             |error| Fault::new(FaultKind::Client, format!("cannot read the data's temporary file: {error}"));
@@ -84,6 +79,7 @@ impl Script {
             transcript.add(self.is_chat, message.role, &message.escaped);
         }
         asked.prompt += history.1;
+        asked.may_be_cached = asked.shared > 0 || self.workload.verbatim || self.workload.has_shared_blocks();
         transcript.tokens = asked.prompt;
         Ok(Request { asked, transcript, history })
     }
@@ -131,7 +127,13 @@ impl Script {
             next_after_ns: (turn.number + 1 < turns).then(|| self.think_ns(turn)),
             ..Asked::default()
         };
-        Outline { asked, content: Content::Counts, pass: 0 }
+        match &self.workload.literal {
+            Some((text, prompt)) => {
+                let content = Content::Messages(vec![Message::new(Role::User, text)]);
+                Outline { asked: Asked { prompt: *prompt, ..asked }, content, pass: 0 }
+            }
+            None => Outline { asked, content: Content::Counts, pass: 0 },
+        }
     }
 
     fn outline_from(&self, data: &Data, turn: Turn) -> io::Result<Outline> {

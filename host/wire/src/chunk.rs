@@ -22,6 +22,19 @@ pub struct Usage {
     pub cached_tokens: Option<u64>,
 }
 
+/// The server's own durations. One that it did not give is `None`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ServerTimes {
+    /// The whole request, its wait for a slot included.
+    pub total_ms: Option<f64>,
+    /// Getting the model ready.
+    pub load_ms: Option<f64>,
+    /// Reading the prompt.
+    pub prompt_eval_ms: Option<f64>,
+    /// Writing the output.
+    pub eval_ms: Option<f64>,
+}
+
 #[derive(Deserialize)]
 pub(crate) struct Chunk<'a> {
     #[serde(borrow)]
@@ -36,7 +49,14 @@ pub(crate) struct Chunk<'a> {
     done: Raw<'a>,
     done_reason: Raw<'a>,
     prompt_eval_count: Raw<'a>,
+    prompt_eval_cached_count: Raw<'a>,
     eval_count: Raw<'a>,
+    response: Raw<'a>,
+    thinking: Raw<'a>,
+    total_duration: Raw<'a>,
+    load_duration: Raw<'a>,
+    prompt_eval_duration: Raw<'a>,
+    eval_duration: Raw<'a>,
 }
 
 #[derive(Deserialize)]
@@ -120,6 +140,8 @@ impl<'a> Chunk<'a> {
         for choice in choices.filter(|choice| choice.delta.is_none()) {
             output.answer |= holds(&[choice.text]);
         }
+        output.reasoning |= holds(&[self.thinking]);
+        output.answer |= holds(&[self.response.filter(|text| text.get().starts_with('"'))]);
         (output, last.filter(|_| count == 1).and_then(|part| part.get().strip_prefix('"')?.strip_suffix('"')))
     }
 
@@ -139,7 +161,27 @@ impl<'a> Chunk<'a> {
             .or(usage.reasoning_tokens);
         usage.cached_tokens = count(&given["prompt_tokens_details"]["cached_tokens"])
             .or(count(&timings["cache_n"]))
+            .or(count(&value(self.prompt_eval_cached_count)))
             .or(usage.cached_tokens);
+    }
+
+    /// Ollama's are nanoseconds, and llama.cpp's milliseconds.
+    pub fn server_times(&self) -> Option<ServerTimes> {
+        self.timings
+            .or(self.total_duration)
+            .or(self.load_duration)
+            .or(self.prompt_eval_duration)
+            .or(self.eval_duration)?;
+        // Anything beyond a few days is no request's time, and would swamp every mean.
+        let time =
+            |value: &Value, per_ms: f64| value.as_f64().map(|time| time / per_ms).filter(|ms| (0.0..1e9).contains(ms));
+        let (timings, native) = (value(self.timings), |raw| time(&value(raw), 1e6));
+        Some(ServerTimes {
+            total_ms: native(self.total_duration),
+            load_ms: native(self.load_duration),
+            prompt_eval_ms: native(self.prompt_eval_duration).or(time(&timings["prompt_ms"], 1.0)),
+            eval_ms: native(self.eval_duration).or(time(&timings["predicted_ms"], 1.0)),
+        })
     }
 }
 

@@ -13,7 +13,7 @@ mod sse;
 #[cfg(test)]
 mod tests;
 
-pub use chunk::Usage;
+pub use chunk::{ServerTimes, Usage};
 pub use fault::{Fault, FaultKind, error_message};
 pub use http::{Head, Part, ResponseParser};
 pub use reader::{Flow, Reply, ReplyOptions, ReplyReader};

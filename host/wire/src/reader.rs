@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::chunk::{Chunk, Output, Usage};
+use crate::chunk::{Chunk, Output, ServerTimes, Usage};
 use crate::lines::Lines;
 use crate::pattern::Pattern;
 use crate::sse::{Event, Events};
@@ -34,6 +34,8 @@ pub struct Reply {
     pub unstreamed: bool,
     /// The server's token counts.
     pub usage: Usage,
+    /// The server's own durations.
+    pub server_times: ServerTimes,
     /// Why the server says it stopped.
     pub finish_reason: Option<String>,
     /// The model that the server says answered.
@@ -222,6 +224,7 @@ impl Tally {
             self.reply.model = chunk.model().or(self.reply.model.take());
         }
         chunk.update(&mut self.reply.usage);
+        self.reply.server_times = chunk.server_times().unwrap_or(self.reply.server_times);
         if let Some(reason) = chunk.finish_reason() {
             let reason = self.reply.finish_reason.insert(reason);
             if reason == "abort" || reason == "error" {

@@ -12,8 +12,6 @@ from typing import Any, Literal
 from componentize_py_types import Err
 from wit_world.imports import context, observe
 
-log = context.log
-
 
 class PluginError(Exception):
     """Ends the run with this message, and no traceback."""
@@ -24,7 +22,7 @@ class Parameter:
     """Becomes a flag. A duration is read as seconds."""
 
     name: str
-    type: Literal["integer", "number", "streams", "duration", "boolean", "text", "metric"]
+    type: Literal["integer", "number", "streams", "duration", "boolean", "text", "metric", "condition"]
     help: str
     default: Any = None
     required: bool = False
@@ -58,32 +56,47 @@ class View:
 
     def metric(self, name: str, statistic: str, last_s: float | None = None) -> float | None:
         """Such as `metric("ttft_ms", "p95")`. None if it was not measured."""
-        return self.raw_view.metric(name, statistic, last_s)
+        return self.raw_view.metric(str(name), str(statistic), None if last_s is None else float(last_s))
 
     def events(self, *fields: str) -> list[dict[str, Any]]:
         """Those since the last call, each with `kind`, `phase`, `time_s` and these fields."""
         with self.raw_view.events() as batch:
+            if missed := batch.missed():
+                raise RuntimeError(
+                    f"{missed} events were dropped; only the newest 32,768 are kept, so read them as they come"
+                )
             columns: dict[str, Sequence[Any]] = {name: batch.texts(name) for name in ("kind", "phase")}
             for name in ("time_s", *fields):
-                columns[name] = [None if math.isnan(value) else value for value in batch.numbers(name)]
+                columns[name] = [None if math.isnan(value) else value for value in batch.numbers(str(name))]
         return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
     def set_figure(self, name: str, value: float | None) -> None:
         """Adds a number to the stage's report."""
-        self.raw_view.set_figure(name, math.nan if value is None else value)
+        self.raw_view.set_figure(str(name), math.nan if value is None else float(value))
 
     def warn(self, code: str, message: str) -> None:
-        self.raw_view.warn(code, message)
+        self.raw_view.warn(str(code), str(message))
+
+
+def log(message: object) -> None:
+    context.log(str(message))
+
+
+def count(name: str, value: float) -> int:
+    """The bindings would crash on 4.0 or -1, and say nothing of where."""
+    if not (isinstance(value, int | float) and 0 <= value < 2**32 and value == int(value)):
+        raise ValueError(f"{name} must be a whole number, 0 or more, and is {value!r}")
+    return int(value)
 
 
 def progress(status: str, share: float | None = None) -> None:
     """Says how far the plugin has come, beside the running stage."""
-    context.progress(status, share)
+    context.progress(str(status), None if share is None else float(share))
 
 
 def read_text(path: str) -> str:
     """Reads a file that `--allow-read` grants."""
-    return context.read_file(path).decode()
+    return context.read_file(str(path)).decode()
 
 
 def parameters() -> dict[str, Any]:
@@ -110,7 +123,7 @@ class _LogLines(io.TextIOBase):
 
 def call_plugin(work: Callable[[], object]) -> None:
     """Turns an exception into the error that the host shows."""
-    sys.stdout = _LogLines()
+    sys.stdout = sys.stderr = lines = _LogLines()
     try:
         work()
     except PluginError as error:
@@ -121,3 +134,6 @@ def call_plugin(work: Callable[[], object]) -> None:
         frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
         path, line = next((frame for frame in reversed(frames) if "/loadcell/" not in frame[0]), frames[-1])
         raise Err(f"{type(error).__name__}: {error} ({path.rpartition('/')[2]}, line {line})") from None
+    finally:
+        if lines.pending:
+            log(lines.pending)

@@ -1,11 +1,14 @@
 """Constraints: plugins that end a stage."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
-from wit_world.imports import observe, restrain
+try:
+    from wit_world.imports import observe, restrain
+except ImportError:
+    raise ImportError("this is a constraint's code, and loadcell-plugin.toml has another `kind`") from None
 
-from . import Parameter, View, call_plugin, description, parameters
+from . import Parameter, View, call_plugin, count, description, parameters
 
 Scope = Literal["current", "all"]
 SCOPE = Parameter("scope", "text", "`all` also skips the higher loads", "current", choices=("current", "all"))
@@ -17,21 +20,21 @@ class Control:
     def __init__(self, control: restrain.Control) -> None:
         self._control = control
 
-    def limit_requests(self, count: int, reason: str, scope: Scope = "current") -> None:
+    def limit_requests(self, requests: int, reason: str, scope: Scope = "current") -> None:
         """In `begin`: exactly this many measured requests are sent."""
-        self._control.limit_requests(count, reason, restrain.Scope[scope.upper()])
+        self._control.limit_requests(count("requests", requests), str(reason), restrain.Scope[scope.upper()])
 
     def limit_duration(self, duration_s: float, reason: str, scope: Scope = "current") -> None:
         """In `begin`: sending stops at exactly this time."""
-        self._control.limit_duration(duration_s, reason, restrain.Scope[scope.upper()])
+        self._control.limit_duration(float(duration_s), str(reason), restrain.Scope[scope.upper()])
 
     def drain(self, reason: str, scope: Scope = "current") -> None:
         """In `check`: stops sending, and lets what is in flight end."""
-        self._control.drain(reason, restrain.Scope[scope.upper()])
+        self._control.drain(str(reason), restrain.Scope[scope.upper()])
 
     def cancel(self, reason: str, scope: Scope = "current") -> None:
         """In `check`: stops sending, and cancels what is in flight."""
-        self._control.cancel(reason, restrain.Scope[scope.upper()])
+        self._control.cancel(str(reason), restrain.Scope[scope.upper()])
 
 
 class Constraint:
@@ -52,15 +55,20 @@ _current: list[Constraint] = []
 
 
 def constraint(
-    name: str, version: str, summary: str, parameters: Sequence[Parameter] = (), **more: Any
+    name: str, version: str, summary: str, parameters: Sequence[Parameter] = (), is_limit: bool = False
 ) -> Callable[[type[Constraint]], type[Constraint]]:
-    """Makes a class the plugin. `more` is for the rest of `describe`, such as `is_limit`."""
+    """Makes a class the plugin. `is_limit` says that it ends every stage by itself, so no default limit is added."""
 
     def export(made: type[Constraint]) -> type[Constraint]:
-        _exported.append((description(name, version, summary, parameters, **more), made))
+        _exported.append((description(name, version, summary, parameters, is_limit=is_limit), made))
         return made
 
     return export
+
+
+def check_exported() -> None:
+    if not _exported:
+        raise RuntimeError("plugin.py has no class marked @constraint")
 
 
 class WitWorld:

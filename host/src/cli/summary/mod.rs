@@ -23,11 +23,11 @@ pub fn render(report: &Report, folder: &Path) -> String {
         |stage: &StageRecord| stage.summary.requests.succeeded > 0 || stage.summary.metrics.get(Metric::Ttft).is_some();
     let mut blocks = Vec::new();
     if report.stages.iter().any(measured_anything) {
-        blocks.extend([tables::stages(&report.stages), tables::attainment(report)]);
+        blocks.extend([tables::stages(&report.stages), tables::attainment(report), tables::telemetry(&report.stages)]);
         blocks.extend(busiest(report).map(tables::turns));
         blocks.push(remarks(report).map(|remark| wrap(&remark, "")).collect());
     }
-    blocks.extend([additions(report), warnings(&report.stages)]);
+    blocks.extend([additions(report), warnings(&report.stages), tables::concluded(report)]);
     blocks.push(format!(
         "{}Report: {}\n",
         closing(report).map(|text| wrap(&text, "")).unwrap_or_default(),
@@ -52,14 +52,58 @@ fn remarks(report: &Report) -> impl Iterator<Item = String> {
         (Some(_), None) => Some("The output was all reasoning, so there is no time to the first answer.".into()),
         _ => None,
     };
-    let is_calibrated = report.scenario.contains_key("tokenizer")
+    let is_calibrated = ["tokenizer", "prompt"].iter().any(|key| report.scenario.contains_key(*key))
         || report.probes.iter().all(|probe| probe.tokens_per_word == Some(1.0));
     let estimated = (!is_calibrated).then(|| "Prompt lengths are estimates; --tokenizer makes them exact.".into());
     let reconnects: u64 = report.stages.iter().map(|stage| stage.summary.requests.reconnects).sum();
     let reopened = (reconnects > 0).then(|| {
         format!("{} found a kept connection closed, and went out on a new one.", counted(reconnects, "request"))
     });
-    [summary.and_then(token_counts), estimated, summary.and_then(sharing), reasoning, reopened].into_iter().flatten()
+    let repeated = report
+        .scenario
+        .contains_key("prompt")
+        .then(|| "The prompt is the same each time, so TTFT may be that of a cached one.".into());
+    [
+        setting(report),
+        summary.and_then(token_counts),
+        summary.and_then(server_figures),
+        repeated,
+        estimated,
+        summary.and_then(sharing),
+        reasoning,
+        reopened,
+    ]
+    .into_iter()
+    .flatten()
+}
+
+/// What the figures were measured on.
+fn setting(report: &Report) -> Option<String> {
+    let (machine, server) = (report.snapshot.machine.as_ref()?, &report.snapshot.server);
+    let kind = server.identity.kind.map(|kind| {
+        format!("Server: {kind} {}", server.identity.version.as_deref().unwrap_or_default()).trim().to_owned() + "."
+    });
+    let is_asked = |key| report.scenario.contains_key(key);
+    let gpus = if is_asked("dcgm-url") { &server.gpus } else { &machine.gpus };
+    let absent = gpus.gpus_absent.as_ref().filter(|_| is_asked("dcgm-url") || is_asked("gpus"));
+    let gpus = gpus
+        .gpu_summary
+        .clone()
+        .or(absent.map(|reason| format!("absent, since {reason}")))
+        .map(|gpus| format!("GPUs: {gpus}."));
+    let has_table = !tables::telemetry(&report.stages).is_empty();
+    let whose = if is_asked("dcgm-url") { "CPU readings are" } else { "CPU and GPU readings are" };
+    let local =
+        (has_table && !machine.runs_the_target).then(|| format!("{whose} local: of this machine, not the target's."));
+    [kind, gpus, local].into_iter().flatten().reduce(|text, more| format!("{text} {more}"))
+}
+
+fn server_figures(summary: &Summary) -> Option<String> {
+    let rate =
+        |metric, what| summary.metrics.get(metric).map(|rate| format!("{what} {} tokens/s", figure(Some(rate.p50))));
+    let rates = [rate(Metric::ServerPromptRate, "prompt"), rate(Metric::ServerOutputRate, "output")];
+    let rates = rates.into_iter().flatten().reduce(|rates, rate| format!("{rates}, {rate}"))?;
+    Some(format!("By the server's own clock, for each request (p50): {rates}."))
 }
 
 fn sharing(summary: &Summary) -> Option<String> {

@@ -1,5 +1,7 @@
 //! The console's tables. Each fits 100 columns.
 
+use serde_json::Value;
+
 use crate::metrics::{Metric, Summary};
 use crate::report::{Report, StageRecord};
 use crate::text::printable;
@@ -29,7 +31,13 @@ fn count(count: u64) -> String {
 
 fn row(label: &str, width: usize, cells: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     let cells: String = cells.into_iter().map(|cell| format!("{cell:>width$}")).collect();
-    format!("{:<LABEL_COLUMNS$}{cells}\n", printable(label, LABEL_COLUMNS))
+    // Labels often differ only at their ends, as a model's runs do.
+    let label: Vec<char> = printable(label, 200).chars().collect();
+    let label: String = match label.len().saturating_sub(LABEL_COLUMNS) {
+        0 => label.iter().collect(),
+        over => label[..6].iter().chain(&['…']).chain(&label[7 + over..]).collect(),
+    };
+    format!("{label:<LABEL_COLUMNS$}{cells}\n")
 }
 
 pub fn stages(stages: &[StageRecord]) -> String {
@@ -73,6 +81,48 @@ pub fn attainment(report: &Report) -> String {
     } else {
         format!("Objectives: {}\n{heads}{}", limits.join(", "), rows.collect::<String>())
     }
+}
+
+/// The columns that any stage has a figure for. The CPU alone is not worth a table.
+pub fn telemetry(stages: &[StageRecord]) -> String {
+    fn level(summary: &Summary, name: &str, is_peak: bool) -> Option<f64> {
+        summary.telemetry.as_ref()?.levels.get(name)?.map(|level| if is_peak { level.peak } else { level.mean })
+    }
+    type Read = fn(&Summary) -> Option<f64>;
+    let columns: [(&str, Read); 10] = [
+        ("CPU %", |summary| level(summary, "cpu_percent", false)),
+        ("GPU %", |summary| level(summary, "gpu_util_percent", false)),
+        ("GPU GiB", |summary| level(summary, "gpu_memory_used_mib", true).map(|mib| mib / 1024.0)),
+        ("watts", |summary| level(summary, "gpu_power_w", false)),
+        ("J/token", |summary| summary.telemetry.as_ref()?.joules_per_output_token),
+        ("queue", |summary| level(summary, "queue_depth", false)),
+        ("running", |summary| level(summary, "running_requests", false)),
+        ("KV %", |summary| level(summary, "kv_cache_share", true).map(|share| share * 100.0)),
+        ("cost/M", |summary| summary.cost_per_million_output_tokens),
+        ("top °C", |summary| level(summary, "gpu_temperature_c", true)),
+    ];
+    let shown =
+        || columns.iter().filter(|column| stages.iter().any(|stage| column.1(&stage.summary).is_some())).take(9);
+    let rows = stages.iter().map(|stage| row(&stage.label, 8, shown().map(|column| figure(column.1(&stage.summary)))));
+    match shown().any(|column| column.0 != "CPU %") {
+        true => [row("stage", 8, shown().map(|column| column.0))].into_iter().chain(rows).collect(),
+        false => String::new(),
+    }
+}
+
+/// A plugin's own table, whose first row is its heading.
+pub fn concluded(report: &Report) -> String {
+    let table = report.conclusion.as_ref().and_then(|conclusion| conclusion.get("table")?.as_array());
+    let cell = |cell: &Value| printable(&cell.as_str().map_or_else(|| cell.to_string(), String::from), 40);
+    let cells = |row: &Value| row.as_array().into_iter().flatten().take(16).map(cell).collect();
+    let rows: Vec<Vec<String>> = table.into_iter().flatten().take(200).map(cells).collect();
+    let width =
+        |place: usize| rows.iter().filter_map(|row| row.get(place)).map(|cell| cell.chars().count()).max().unwrap_or(0);
+    let aligned = |(place, cell): (usize, &String)| match width(place) {
+        width if place == 0 => format!("{cell:<width$}"),
+        width => format!("  {cell:>width$}"),
+    };
+    rows.iter().map(|row| row.iter().enumerate().map(aligned).collect::<String>() + "\n").collect()
 }
 
 /// Empty without sessions.

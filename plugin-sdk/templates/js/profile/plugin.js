@@ -6,7 +6,7 @@ export default profile(
     version: "0.1.0",
     summary: "Doubles the streams until TTFT is too high",
     parameters: [{ name: "ttft", type: "duration", help: "The highest p95 TTFT", default: "200ms" }],
-    default_limits: { duration_s: 5 },
+    defaultLimits: { durationS: 5 },
   },
   (run) => {
     const limitMs = run.parameters.ttft * 1000;

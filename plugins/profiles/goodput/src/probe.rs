@@ -7,7 +7,7 @@ const LOOK_EVERY_S: f64 = 0.1;
 /// A wave is as many requests as there are streams, and at least this many.
 const MIN_WAVE: f64 = 10.0;
 /// A queue makes part of each wave fast and part slow, so only whole waves tell the share.
-const MIN_WAVES: usize = 2;
+const MIN_WAVES: usize = 3;
 
 /// What a probe is held to.
 pub struct Standard {
@@ -101,7 +101,10 @@ fn stop_once_resolved(stage: &Stage, streams: u32, standard: &Standard) -> Resul
         let interval = confidence_sequence(counts.met * worth, counts.judged * worth, standard.confidence);
         // The requests in flight will be counted too, and one of them should not undo the reported interval.
         let after = |met| standard.is_settled_by(wilson(counts.met + met, counts.judged + 1.0, standard.confidence));
-        if waves.len() >= MIN_WAVES && standard.is_settled_by(interval) && after(0.0) && after(1.0) {
+        // The opening burst echoes through the first waves, so the newest must not speak against the whole.
+        let passes = |counts: &Counts| counts.share() >= Some(standard.target);
+        let is_borne_out = waves.len() >= MIN_WAVES && waves.last().map(passes) == Some(passes(&counts));
+        if is_borne_out && standard.is_settled_by(interval) && after(0.0) && after(1.0) {
             stage.stop("resolved", false);
             break;
         }

@@ -23,6 +23,14 @@ impl Profile for Trial {
         match act.as_str() {
             "steer" => return steer(run),
             "statistics" => run.conclude(statistics()),
+            "cut-short" => {
+                let stage = run.start(Load::constant(10_000.0))?;
+                stage.wait_until(number);
+                stage.stop("enough", false);
+                stage.finish();
+                return Ok(());
+            }
+            "walk-away" => return run.start(Load::streams(1)).map(std::mem::forget),
             "starve" => return starve(),
             "spin-in-stage" => return spin_in_stage(),
             _ => drop(run.stage(Load::streams(1))?),

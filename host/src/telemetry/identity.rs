@@ -1,0 +1,63 @@
+//! Which server the target is, where it tells.
+
+use serde_json::Value;
+
+use super::snapshot::{Identity, ModelRecord};
+use crate::backend::Target;
+use crate::text::printable;
+
+const OLLAMA: &str = "Ollama";
+const MAX_MODELS: usize = 100;
+
+/// Each kind's `owned_by` in its list of models, and the page and field that give its version.
+const KINDS: [(&str, &str, &str, &str); 6] = [
+    ("vLLM", "vllm", "/version", "version"),
+    ("SGLang", "sglang", "/get_server_info", "version"),
+    ("TensorRT-LLM", "tensorrt_llm", "/version", "version"),
+    ("llama.cpp", "llamacpp", "/props", "build_info"),
+    ("TGI", "", "/info", "version"),
+    (OLLAMA, "library", "/api/version", "version"),
+];
+
+/// Asks once. Only Ollama is asked again, since it tells a model's context only while that is loaded.
+pub fn refresh(target: &Target, kind_of_metrics: Option<&'static str>, known: &mut Option<Identity>) {
+    if known.as_ref().is_none_or(|known| known.kind.is_none() && kind_of_metrics.is_some()) {
+        *known = Some(ask(target, kind_of_metrics));
+    }
+    if let Some(identity) = known.as_mut().filter(|identity| identity.kind == Some(OLLAMA)) {
+        for loaded in json(target, "/api/ps")["models"].as_array().into_iter().flatten() {
+            let models = identity.models.iter_mut().filter(|model| loaded["name"] == model.id);
+            models.for_each(|model| model.context_tokens = loaded["context_length"].as_u64());
+        }
+    }
+}
+
+fn ask(target: &Target, kind_of_metrics: Option<&'static str>) -> Identity {
+    let listing =
+        target.models_page().text().ok().and_then(|text| serde_json::from_str::<Value>(&text).ok()).unwrap_or_default();
+    let listed = || listing["data"].as_array().into_iter().flatten().take(MAX_MODELS);
+    let is_it = |kind: &&(&str, &str, _, _)| {
+        kind_of_metrics.map_or_else(|| listed().any(|model| model["owned_by"] == kind.1), |name| name == kind.0)
+    };
+    // Ollama's `owned_by` is a model's namespace, which need not be `library`.
+    let guess = KINDS.iter().find(is_it);
+    let (kind, _, path, field) = guess.unwrap_or(&KINDS[KINDS.len() - 1]);
+    let about = json(target, path);
+    let version = about[field].as_str().map(|version| printable(version, 100));
+    let model = |model: &Value| {
+        let contexts = [&model["max_model_len"], &model["meta"]["n_ctx"], &about["max_total_tokens"]];
+        Some(ModelRecord {
+            id: printable(model["id"].as_str()?, 200),
+            context_tokens: contexts.into_iter().find_map(Value::as_u64),
+        })
+    };
+    Identity {
+        kind: (guess.is_some() || version.is_some()).then_some(kind),
+        version,
+        models: listed().filter_map(model).collect(),
+    }
+}
+
+fn json(target: &Target, path: &str) -> Value {
+    target.page(path).text().ok().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+}

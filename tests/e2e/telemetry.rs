@@ -1,0 +1,210 @@
+//! GPUs through a stand-in for NVML and through a DCGM exporter, and the server's own metrics.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Finished, Invocation, assert_within, loadcell, project};
+use crate::mock::{Mock, Reply};
+
+static STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
+    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("libnvml-{}.so", std::process::id()));
+    let mut rustc = Command::new("rustc");
+    rustc
+        .args(["--edition=2024", "--crate-type=cdylib", "-Cstrip=symbols", "-o"])
+        .arg(&library)
+        .arg(project().join("tests/nvml/stand_in.rs"));
+    assert!(rustc.status().unwrap().success());
+    library
+});
+
+const BRIEF: &str = "--max-duration 2s --output-tokens 5 --sample-every 100ms --no-probe";
+
+fn with_gpus(words: &str) -> Invocation {
+    loadcell(&format!("run {BRIEF} {words}")).env("LOADCELL_NVML_LIBRARY", &*STAND_IN)
+}
+
+fn figure(run: &Finished, pointer: &str) -> f64 {
+    run.stage(0).pointer(pointer).and_then(Value::as_f64).unwrap_or_else(|| panic!("no {pointer} in {}", run.stage(0)))
+}
+
+/// A model server whose other pages are these.
+fn serving(page: impl Fn(&str) -> Reply + Send + Sync + 'static) -> Mock {
+    Mock::bare(None, move |request| if request.body.is_null() { page(&request.path) } else { Reply::good(request) })
+}
+
+#[test]
+fn each_gpu_is_read_and_an_unsupported_call_is_absent_with_its_reason() {
+    let run = with_gpus("synchronous --target sim --cost-per-hour 3.6").exits(0);
+    let (machine, telemetry) = (&run.report["machine"], &run.stage(0)["telemetry"]);
+    assert_eq!(
+        json!([machine["gpu_summary"], machine["gpu_driver"], machine["runs_the_target"]]),
+        json!(["2x H100 80GB", "570.1", true])
+    );
+    let peaks = ["gpu_util_percent", "gpu_memory_used_mib", "gpu_power_w", "gpu_temperature_c", "gpu_sm_clock_mhz"];
+    assert_eq!(
+        peaks.map(|name| figure(&run, &format!("/telemetry/{name}/peak"))),
+        [90.0, 61_440.0, 400.0, 88.0, 1980.0]
+    );
+    let [first, second] = [0, 1].map(|index| &telemetry["gpus"][index]);
+    assert_eq!(
+        json!([first["energy_source"], first["throttle_reasons"], second["energy_source"], second["gpu_util_percent"]]),
+        json!(["counter", ["power-cap"], "power", null])
+    );
+    assert!(telemetry["absent"]["gpu1.gpu_util_percent"].as_str().unwrap().contains("not available"));
+
+    let tokens_per_s = figure(&run, "/throughput/output_tokens_per_s");
+    assert_within(figure(&run, "/telemetry/joules_per_output_token") * tokens_per_s, 360.0..=440.0);
+    assert_within(figure(&run, "/cost_per_million_output_tokens") * tokens_per_s, 999.9..=1000.1);
+    assert_within(figure(&run, "/telemetry/cpu_percent/mean"), 0.0..=100.0);
+    assert_within(figure(&run, "/telemetry/ram_used_mib/peak"), 10.0..=machine["ram_mib"].as_f64().unwrap());
+    run.says("GPUs: 2x H100 80GB.").says("[gpu-throttled] synchronous: gpu1 lowered its clocks (thermal)");
+    assert!(run.stdout.lines().all(|line| line.chars().count() <= 100), "{}", run.stdout);
+
+    let series = std::fs::read_to_string(run.folder.path().join("out/telemetry.jsonl")).unwrap();
+    let lines = series.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    assert!(
+        lines
+            .filter(|line| line["stage"] == 0 && line["gpu"] == "gpu0" && line["values"]["gpu_power_w"] == 300.0)
+            .count()
+            >= 5
+    );
+}
+
+#[test]
+fn a_gpu_that_is_lost_costs_only_its_own_figures() {
+    let folder = tempfile::tempdir().unwrap();
+    let (marker, lost) = (folder.path().join("lost"), folder.path().join("lost"));
+    let mock = Mock::new(move |request| {
+        (request.index == 3).then(|| std::fs::write(&lost, ""));
+        Reply::good(request)
+    });
+    let run =
+        with_gpus(&format!("concurrent --streams 1,1 --target {}", mock.url)).env("NVML_LOSE_GPU_AT", marker).exits(0);
+    let telemetry = &run.stage(1)["telemetry"];
+    assert_eq!(
+        json!([
+            telemetry["gpus"][0]["gpu_power_w"]["peak"],
+            telemetry["gpus"][1]["gpu_power_w"],
+            telemetry["gpu_power_w"]
+        ]),
+        json!([300.0, null, null])
+    );
+    assert_eq!(run.column("/telemetry/joules_per_output_token"), json!([null, null]));
+    assert!(telemetry["absent"]["gpu1.gpu_power_w"].as_str().unwrap().contains("fell off the bus"));
+}
+
+#[test]
+fn without_a_driver_gpu_figures_are_absent_and_a_threshold_on_them_says_so() {
+    let words = "synchronous --target sim --constraint threshold:when=gpu_temperature>85";
+    let run = with_gpus(words).env("LOADCELL_NVML_LIBRARY", "/absent.so").exits(0);
+    let telemetry = &run.stage(0)["telemetry"];
+    assert_eq!(json!([telemetry["gpu_power_w"], telemetry["energy_j"], telemetry["gpus"]]), json!([null, null, []]));
+    for reason in [&telemetry["absent"]["gpu_power_w"], &run.report["machine"]["gpus_absent"]] {
+        assert!(reason.as_str().unwrap().starts_with("no NVIDIA driver"));
+    }
+    assert!(run.warnings(0).contains(&"threshold-unmeasured"));
+    assert_eq!(with_gpus("synchronous --target sim --no-telemetry").exits(0).column("/telemetry"), json!([null]));
+}
+
+#[test]
+fn a_threshold_must_be_passed_for_its_time_and_only_chosen_gpus_count() {
+    let stage = |flags: &str| with_gpus(&format!("synchronous --target sim {flags}")).exits(0).stage(0).clone();
+    let hot = stage("--max-duration 1m --constraint threshold:when=gpu_temperature>85,for=1s");
+    assert_eq!(
+        json!([hot["stop_reason"], hot["figures"]]),
+        json!(["threshold", { "threshold_gpu_temperature_c": 88.0 }])
+    );
+    assert_within(hot["duration_s"].clone(), 1.0..=30.0);
+    assert_eq!(stage("--gpus 0 --constraint threshold:when=gpu_temperature>85")["stop_reason"], "max-duration");
+
+    let words = "run constant --rate 1,20,40 --dry-run --target sim:slots=4 --constraint threshold:when=ttft.p99>=2s,for=3s,scope=all";
+    assert_eq!(loadcell(words).exits(0).column("/stop_reason"), json!(["max-duration", "threshold"]));
+    loadcell("run --dry-run --constraint threshold:when=ttft>2s").exits(2).says("write a figure and its bound");
+    loadcell("run --dry-run --constraint threshold:when=kv_cache>90").exits(2).says("write 90%");
+}
+
+#[test]
+fn local_gpus_are_not_taken_for_those_of_a_target_elsewhere() {
+    let proxy = Mock::new(Reply::good);
+    let run = with_gpus(&format!("synchronous --target http://llm.invalid --proxy {}", proxy.url)).exits(0);
+    let telemetry = &run.stage(0)["telemetry"];
+    assert_eq!(json!([telemetry["gpu_power_w"]["peak"], telemetry["joules_per_output_token"]]), json!([400.0, null]));
+    run.says("CPU and GPU readings are local");
+    assert!(!run.warnings(0).contains(&"gpu-throttled") && run.report["machine"]["runs_the_target"] == false);
+}
+
+#[test]
+fn a_dcgm_exporter_gives_the_server_s_gpus_and_gets_no_key() {
+    let exporter = Mock::bare(None, |request| {
+        let line = |gpu, instance, field, value: u64| {
+            format!(
+                "DCGM_FI_DEV_{field}{{gpu=\"{gpu}\",modelName=\"NVIDIA A100-SXM4-40GB\",GPU_I_ID=\"{instance}\"}} {value}\n"
+            )
+        };
+        let lines = [(0, 1), (0, 2), (1, 1)].map(|(gpu, instance)| {
+            line(gpu, instance, "POWER_USAGE", 250)
+                + &line(gpu, instance, "FB_USED", 1000)
+                + &line(gpu, instance, "GPU_TEMP", 2_147_483_634)
+        });
+        let is_right = request.path == "/metrics" && !request.head.contains("sesame");
+        if is_right { Reply::whole(200, lines.concat()) } else { Reply::whole(400, "") }
+    });
+    let run =
+        with_gpus(&format!("synchronous --target sim --api-key open-sesame --dcgm-url {}", exporter.url)).exits(0);
+    assert_eq!(run.report["server"]["gpu_summary"], "2x A100-SXM4-40GB");
+    assert_eq!(
+        ["gpu_power_w", "gpu_memory_used_mib"].map(|name| figure(&run, &format!("/telemetry/{name}/peak"))),
+        [500.0, 3000.0]
+    );
+    assert_within(figure(&run, "/telemetry/energy_j"), 999.0..=1001.0);
+    assert!(run.stage(0)["telemetry"]["gpu_temperature_c"].is_null());
+}
+
+#[test]
+fn a_server_s_metrics_are_found_and_survive_failures_and_resets() {
+    let scrapes = AtomicU64::new(0);
+    let mock = serving(move |path| match (path, scrapes.fetch_add(1, Relaxed) % 7) {
+        ("/team/v1/models", _) => {
+            Reply::whole(200, json!({ "data": [{ "id": "m", "owned_by": "vllm", "max_model_len": 8192 }] }))
+        }
+        ("/team/version", _) => Reply::whole(200, json!({ "version": "0.11.0" })),
+        ("/team/prometheus/metrics", 6) => Reply::whole(500, "busy"),
+        ("/team/prometheus/metrics", count) => {
+            let counters =
+                format!("vllm:prefix_cache_hits_total {}\nvllm:prefix_cache_queries_total {}", count * 25, count * 100);
+            Reply::whole(
+                200,
+                format!("vllm:num_requests_waiting{{model_name=\"m\"}} 7.0\nvllm:kv_cache_usage_perc 0.5\n{counters}"),
+            )
+        }
+        _ => Reply::whole(200, "[]"),
+    });
+    let run = loadcell(&format!("run synchronous {BRIEF} --model m --target {}/team/v1", mock.url)).exits(0);
+    let server = &run.report["server"];
+    assert_eq!(
+        json!([server["kind"], server["version"], server["models"]]),
+        json!(["vLLM", "0.11.0", [{ "id": "m", "context_tokens": 8192 }]])
+    );
+    for (name, mean) in [("queue_depth", 7.0), ("kv_cache_share", 0.5), ("prefix_hit_share", 0.25)] {
+        assert_within(figure(&run, &format!("/telemetry/{name}/mean")), mean - 1e-9..=mean + 1e-9);
+    }
+    assert!(run.stage(0)["telemetry"]["running_requests"].is_null());
+}
+
+#[test]
+fn pages_that_never_answer_cost_no_report() {
+    let (mock, exporter) = (serving(|_| Reply::stream()), Mock::bare(None, |_| Reply::stream()));
+    let run = loadcell(&format!(
+        "run synchronous --max-requests 3 --output-tokens 2 --model m --target {} --dcgm-url {}",
+        mock.url, exporter.url
+    ))
+    .exits(0);
+    assert_eq!(
+        json!([run.stage(0)["requests"]["succeeded"], run.stage(0)["telemetry"]["queue_depth"]]),
+        json!([3, null])
+    );
+}
