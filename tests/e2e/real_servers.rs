@@ -157,7 +157,8 @@ fn llama_cpp_has_a_session_s_history_in_its_cache() {
         .exits(0);
     let figure = |turn: usize, pointer| run.stage(0)["turns"][turn].pointer(pointer).and_then(Value::as_f64).unwrap();
     assert!(figure(1, "/prompt_tokens/mean") > figure(0, "/prompt_tokens/mean") + 10.0, "{}", run.stdout);
-    assert!(figure(1, "/cached_share") > figure(0, "/cached_share"), "{}", run.stdout);
+    let cached_tokens = figure(1, "/cached_share") * figure(1, "/prompt_tokens/mean");
+    assert!(cached_tokens > 0.9 * figure(0, "/prompt_tokens/mean"), "{}", run.stdout);
     assert!(!run.warnings(0).iter().any(|code| ["cache-hits", "prompt-truncated"].contains(code)), "{}", run.stdout);
 }
 
