@@ -61,7 +61,7 @@ impl Run {
         drive::plan_stages(count as u32);
     }
 
-    /// The models that the target lists.
+    /// The user's `--model`, or else the models that the target lists.
     pub fn models(&self) -> Result<Vec<String>> {
         drive::models()
     }

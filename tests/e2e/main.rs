@@ -5,6 +5,7 @@ mod harness;
 mod home;
 mod mock;
 mod registry;
+mod released;
 
 mod access;
 mod authoring;

@@ -181,3 +181,13 @@ fn on_any_api_each_model_gets_the_same_rows_and_each_run_another() {
     assert!(lines[..3] == lines[3..] && lines[0] != lines[1] && lines[1] != lines[2]);
     assert_within(ranking(&run, "tokens_per_s")[0].clone(), 196.0..=196.1);
 }
+
+#[test]
+fn only_the_model_that_was_named_is_run_and_it_must_be_listed() {
+    let mock = several_models(|_| true);
+    let run = |flags: &str| {
+        loadcell(&format!("run models --runs 1 --api ollama --prompt Why? --target {} {flags}", mock.url))
+    };
+    assert_eq!(ranking(&run("--model slow").exits(0), "model"), json!(["slow"]));
+    run("--models absent --cold").exits(2).says("does not serve `absent`");
+}

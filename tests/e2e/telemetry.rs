@@ -128,6 +128,39 @@ fn a_threshold_must_be_passed_for_its_time_and_only_chosen_gpus_count() {
 }
 
 #[test]
+fn only_an_upper_bound_acts_after_the_last_request_has_left() {
+    let run = |when: &str| {
+        let words = "run concurrent --streams 4,8 --max-requests 4 --output-tokens 600 --dry-run --constraint";
+        loadcell(&format!("{words} threshold:when={when},for=1s,scope=all")).exits(0)
+    };
+    let passed = run("requests.in_flight>3");
+    assert_eq!(passed.column("/requests/succeeded"), json!([4]));
+    assert!(passed.warnings(0).contains(&"threshold-passed"));
+    assert_eq!(run("requests.in_flight<9").column("/requests/succeeded"), json!([4, 4]));
+}
+
+#[test]
+fn an_exporter_that_hangs_or_lacks_a_gpu_is_named_and_costs_only_its_own_figures() {
+    let healthy = Mock::bare(None, |_| Reply::whole(200, "DCGM_FI_DEV_POWER_USAGE{gpu=\"0\"} 250\n"));
+    let hung = Mock::bare(None, |_| Reply::stream());
+    let run = |more: &str| {
+        with_gpus(&format!("synchronous --target sim --max-duration 4s --dcgm-url {} {more}", healthy.url))
+    };
+    for (more, reason) in
+        [(format!("--dcgm-url {}", hung.url), "the scrape of"), ("--gpus 0,7".into(), "shows no GPU 7")]
+    {
+        let run = run(&more).exits(0);
+        run.says("others are missing").says(reason);
+        let telemetry = &run.stage(0)["telemetry"];
+        assert_eq!(
+            json!([telemetry["gpus"][0]["gpu_power_w"]["peak"], telemetry["gpu_power_w"]]),
+            json!([250.0, null])
+        );
+    }
+    run(&format!("--dcgm-url {}/metrics", healthy.url)).exits(2).says("given twice");
+}
+
+#[test]
 fn local_gpus_are_not_taken_for_those_of_a_target_elsewhere() {
     let proxy = Mock::new(Reply::good);
     let run = with_gpus(&format!("synchronous --target http://llm.invalid --proxy {}", proxy.url)).exits(0);

@@ -11,6 +11,10 @@ use crate::clock::to_s;
 const MAX_RECENT: usize = 4096;
 /// A counter must have been seen over this share of the window for the rest to be filled in.
 const MIN_COVERAGE: f64 = 0.8;
+/// A counter that stands still for longer moves in steps, and a step at the window's edge misleads.
+const MAX_STILL_SHARE: f64 = 0.1;
+/// The last reading of a window may fall this long before its end with nothing wrong.
+const USUAL_GAP_S: f64 = 1.0;
 const TOO_SHORT: &str = "no reading fell in the measuring window";
 
 /// By GPU and sensor. The GPU is empty for the figure of them all, and for what is no GPU's.
@@ -25,8 +29,8 @@ struct Series {
     total: f64,
     peak: f64,
     bits: u64,
-    intervals: u32,
-    changes: u32,
+    /// The time over which the value did not change.
+    still_s: f64,
     absent: Option<String>,
     recent: VecDeque<(u64, f64)>,
 }
@@ -78,11 +82,16 @@ impl Series {
         self.total += inside_s * if sensor.is_counter() { (value - before) / to_s(at_ns - before_ns) } else { value };
         self.covered_s += inside_s;
         (self.peak, self.bits) = (self.peak.max(value), self.bits | value as u64);
-        (self.intervals, self.changes) = (self.intervals + 1, self.changes + u32::from(value != before));
+        self.still_s += if value == before { inside_s } else { 0.0 };
     }
 
     fn level(&self) -> Option<Level> {
         (self.covered_s > 0.0).then(|| Level { mean: (self.total / self.covered_s).min(self.peak), peak: self.peak })
+    }
+
+    fn shortfall(&self, window_s: f64) -> Option<String> {
+        let is_partial = self.covered_s > 0.0 && self.covered_s < (MIN_COVERAGE * window_s).min(window_s - USUAL_GAP_S);
+        is_partial.then(|| format!("it was read over only {:.1} s of {window_s:.1} s", self.covered_s))
     }
 
     /// The counter's growth, or the gauge's integral, over the whole window.
@@ -155,7 +164,8 @@ impl Gauges {
     }
 
     fn gpu(&self, id: &str, window_s: f64) -> GpuTelemetry {
-        let counter = self.series(id, Sensor::GpuEnergy).filter(|series| series.changes * 2 >= series.intervals);
+        let counter =
+            self.series(id, Sensor::GpuEnergy).filter(|series| series.still_s <= MAX_STILL_SHARE * series.covered_s);
         let counted = counter.and_then(|series| series.over(window_s)).zip(Some("counter"));
         let energy =
             counted.or(self.series(id, Sensor::GpuPower).and_then(|series| series.over(window_s)).zip(Some("power")));
@@ -191,7 +201,7 @@ impl Gauges {
             |((gpu, sensor), series)| {
                 Some((
                     format!("{gpu}{}{}", if gpu.is_empty() { "" } else { "." }, sensor.name()),
-                    series.absent.clone()?,
+                    series.absent.clone().or_else(|| series.shortfall(window_s))?,
                 ))
             },
         );
@@ -243,12 +253,25 @@ mod tests {
     #[test]
     fn a_reset_or_stale_counter_gives_no_wrong_figure() {
         let power = ("a", Sensor::GpuPower, [100.0; 6]);
-        for energy in [[0.0, 100.0, 200.0, 5.0, 105.0, 205.0], [0.0, 0.0, 0.0, 3000.0, 3000.0, 3000.0]] {
+        for energy in [
+            [0.0, 100.0, 200.0, 5.0, 105.0, 205.0],
+            [0.0, 0.0, 0.0, 3000.0, 3000.0, 3000.0],
+            [0.0, 0.0, 200.0, 200.0, 400.0, 600.0],
+        ] {
             assert_eq!(sampled(&[power, ("a", Sensor::GpuEnergy, energy)]).energy_j, Some(300.0));
         }
         let hits = ("", Sensor::PrefixHits, [500.0, 510.0, 520.0, 0.0, 10.0, 20.0]);
         let queries = ("", Sensor::PrefixQueries, [900.0, 940.0, 980.0, 0.0, 40.0, 80.0]);
         assert_eq!(sampled(&[hits, queries]).levels["prefix_hit_share"].unwrap().mean, 0.25);
+    }
+
+    #[test]
+    fn a_source_that_falls_silent_is_named() {
+        let mut gauges = Gauges::default();
+        for second in 0..2 {
+            gauges.add(second * S, &[Reading::new("", Sensor::QueueDepth, Ok(9.0))], &(0..3 * S));
+        }
+        assert_eq!(gauges.summary(3.0, Ok(1.0)).unwrap().absent["queue_depth"], "it was read over only 1.0 s of 3.0 s");
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::{Map, Value};
 
-use super::greeting::{advise, greet, settle};
+use super::greeting::{advise, check_served, greet, not_listed, settle};
 use super::real_time::RealTime;
 use super::stage::{Ended, Parts, REFUSED, Running, cancel};
 use super::virtual_time::VirtualTime;
@@ -163,7 +163,10 @@ impl Session {
         }
         let cause = match summaries().flat_map(|summary| &summary.errors).max_by_key(|error| error.count) {
             Some(commonest) => format!("The commonest error: {}", advise(&commonest.fault, &self.target).message),
-            None if let Some(refusal) = &self.refusal => format!("The last error: {}", refusal.message),
+            None if let Some(refusal) = &self.refusal => {
+                let message = format!("no request succeeded. The last error: {}", refusal.message);
+                return Some(Failure { message, ..*refusal });
+            }
             None if self.report.stages.is_empty() => "The profile ran no measured stage.".into(),
             None if summaries().all(|summary| summary.requests.sent + summary.requests.warmup == 0) => {
                 "The profile sent none.".into()
@@ -171,6 +174,14 @@ impl Session {
             None => "None had time to finish: raise --max-duration or --drain, or lower --output-tokens.".into(),
         };
         Some(Failure::of_run(format!("no request succeeded. {cause}")))
+    }
+
+    fn served(&mut self) -> Result<Vec<String>, Failure> {
+        let list = || {
+            let listing = block_on(self.interrupt.unless_raised(self.target.list_models())).map_err(Failure::of_run)?;
+            listing.ok_or_else(|| Failure::of_run(INTERRUPTED))?.map_err(|fault| not_listed(&fault, &self.target))
+        };
+        self.models.get_or_insert_with(list).clone()
     }
 
     fn findings(&mut self, model: Option<String>, skips_probe: bool) -> Result<Findings, Failure> {
@@ -293,6 +304,21 @@ impl Session {
         let view = StageView::new(index as u32);
         let rules = self.rules(&plan, &view)?;
         let findings = self.findings(plan.model.clone().or(self.scenario.model.clone()), plan.skips_probe)?;
+        // Some servers answer to any name, and only the probe would have shown that.
+        if plan.skips_probe
+            && measured
+            && self.scenario.probes
+            && !self.report.dry_run
+            && let Ok(served) = self.served()
+        {
+            check_served(&findings.model, &served)?;
+        }
+        if self.started_stages == 0
+            && plan.model.is_some()
+            && self.scenario.model.as_ref().is_some_and(|model| *model != findings.model)
+        {
+            self.observer.note("The profile names its own models, so --model is not used.");
+        }
         let job = self.job(&plan, &findings, self.workload(&plan), "stage");
         let warning = self.let_server_settle(&plan, &findings)?;
         *view.ledger() = Ledger::new(Expectations {
@@ -358,14 +384,10 @@ fn note_load(instruction: &Instruction, load: &mut Load, view: &StageView) {
 
 impl Conductor for Session {
     fn models(&mut self) -> Result<Vec<String>, String> {
-        if self.report.dry_run {
-            return Ok(vec![sim::MODEL.into()]);
+        match self.scenario.model.clone().or(self.report.dry_run.then(|| sim::MODEL.into())) {
+            Some(model) => Ok(vec![model]),
+            None => self.served().map_err(|failure| self.refusal.insert(failure).message.clone()),
         }
-        let list = || {
-            let listing = block_on(self.interrupt.unless_raised(self.target.list_models())).map_err(Failure::of_run)?;
-            listing.ok_or_else(|| Failure::of_run(INTERRUPTED))?.map_err(|fault| advise(&fault, &self.target))
-        };
-        self.models.get_or_insert_with(list).clone().map_err(|failure| self.refusal.insert(failure).message.clone())
     }
 
     fn is_over(&self) -> bool {

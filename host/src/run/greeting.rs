@@ -86,16 +86,21 @@ async fn only_model(target: &Target) -> Result<String, Failure> {
     match target.list_models().await {
         Ok(mut served) if served.len() == 1 => Ok(served.remove(0)),
         Ok(served) => Err(Failure::of_input(format!("choose a model with --model. {}", listing(&served)))),
-        Err(fault) if matches!(fault.status, Some(401 | 403)) || fault.kind == FaultKind::Incomplete => {
-            Err(advise(&fault, target))
-        }
-        Err(fault) => Err(Failure::of_input(format!(
-            "the target does not list its models ({fault}). Name one with --model, and check --target."
-        ))),
+        Err(fault) => Err(not_listed(&fault, target)),
     }
 }
 
-fn check_served(model: &str, served: &[String]) -> Result<(), Failure> {
+pub fn not_listed(fault: &Fault, target: &Target) -> Failure {
+    let is_unreached = matches!(fault.kind, FaultKind::Connect | FaultKind::Tls | FaultKind::Incomplete);
+    if is_unreached || matches!(fault.status, Some(401 | 403)) {
+        return advise(fault, target);
+    }
+    Failure::of_input(format!(
+        "the target does not list its models ({fault}). Name one with --model, and check --target."
+    ))
+}
+
+pub fn check_served(model: &str, served: &[String]) -> Result<(), Failure> {
     // Ollama reads a name without a tag as `name:latest`.
     if served.is_empty() || served.iter().any(|name| name == model || name.strip_suffix(":latest") == Some(model)) {
         return Ok(());
@@ -133,7 +138,7 @@ pub fn advise(fault: &Fault, target: &Target) -> Failure {
         (_, Some(300..400)) => "Redirects would distort the timing: give the final URL as --target.".into(),
         (_, Some(404 | 405)) => format!("Check --model, and that {url} is the route (--target, --api)."),
         (_, Some(400 | 413 | 422)) => {
-            "Check that the tokens fit the model's context (--prompt-tokens, --output-tokens), and any --extra-body."
+            "Check that the tokens fit the model's context (--prompt-tokens, --output-tokens), and any --extra-body or --think."
                 .into()
         }
         (FaultKind::Timeout, _) => "If the server is only slow, raise --timeout.".into(),

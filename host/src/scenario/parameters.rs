@@ -92,7 +92,7 @@ fn convert_one(parameter: &Parameter, text: &str) -> Result<Value, String> {
             }
             _ => {
                 return Err(
-                    "write a figure and its bound, in quotes for the shell: 'ttft.p99>2s' or 'queue_depth>100'".into(),
+                    "write a figure and its bound, with a latency's statistic and in quotes for the shell: 'ttft.p99>2s' or 'queue_depth>100'".into(),
                 );
             }
         },

@@ -28,6 +28,11 @@ impl Reader<'_> {
                 Ok(_) if dcgm_urls.len() == MAX_EXPORTERS => {
                     self.problems.add_at(given, "dcgm-url", format!("there may be up to {MAX_EXPORTERS}"))
                 }
+                Ok(url) if dcgm_urls.contains(&with_usual_path(url.clone())) => self.problems.add_at(
+                    given,
+                    "dcgm-url",
+                    "it is given twice, so its GPUs would count twice".to_owned(),
+                ),
                 Ok(url) => dcgm_urls.push(with_usual_path(url)),
                 Err(message) => self.problems.add_at(given, "dcgm-url", message),
             }

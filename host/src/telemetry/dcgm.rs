@@ -1,6 +1,9 @@
 //! A remote server's GPUs, from NVIDIA's DCGM exporter on each of its machines.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
 
 use super::prometheus::{self, Line};
 use super::snapshot::{GpuRecord, Gpus};
@@ -10,6 +13,8 @@ use crate::metrics::{Reading, Sensor};
 use crate::text::printable;
 
 const MAX_GPUS: usize = 256;
+/// How long the other machines' readings wait for one exporter.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Each field's name after `DCGM_FI_DEV_`, and how many of its unit make one of ours.
 const FIELDS: [(Sensor, &str, f64); 9] = [
@@ -25,32 +30,64 @@ const FIELDS: [(Sensor, &str, f64); 9] = [
 ];
 
 pub struct Exporters {
-    /// Each with the GPUs that it has ever shown, so that one which goes missing is missed.
-    pages: Vec<(Page, BTreeMap<u32, GpuRecord>)>,
+    nodes: Vec<Node>,
     chosen: Vec<u32>,
     driver: Option<String>,
+    /// What the last reading lacked.
     failure: Option<String>,
+}
+
+struct Node {
+    page: Arc<Page>,
+    scrape: Option<Receiver<Result<String, String>>>,
+    /// The GPUs that it has ever shown, so that one which goes missing is missed.
+    known: BTreeMap<u32, GpuRecord>,
+}
+
+impl Node {
+    /// False if the last scrape is still under way.
+    fn start_scrape(&mut self) -> bool {
+        if self.scrape.is_some() {
+            return false;
+        }
+        let ((answer, answered), page) = (channel(), self.page.clone());
+        let scrape = move || answer.send(page.text().map_err(|fault| fault.to_string()));
+        // A thread that cannot start drops its sender, which reads as a failed scrape.
+        drop(std::thread::Builder::new().name("scrape-dcgm".into()).spawn(scrape));
+        self.scrape = Some(answered);
+        true
+    }
+
+    fn text_by(&mut self, deadline: Instant) -> Result<String, String> {
+        let patience = deadline.saturating_duration_since(Instant::now());
+        let answer =
+            self.scrape.as_ref().map_or(Err(RecvTimeoutError::Disconnected), |scrape| scrape.recv_timeout(patience));
+        self.scrape.take_if(|_| answer != Err(RecvTimeoutError::Timeout));
+        let text = answer.unwrap_or_else(|_| Err("no answer in time".into()));
+        text.map_err(|fault| format!("the scrape of {} failed: {fault}", self.page.shown_url))
+    }
 }
 
 impl Exporters {
     pub fn new(pages: Vec<Page>, chosen: &[u32]) -> Self {
-        Self {
-            pages: pages.into_iter().map(|page| (page, BTreeMap::new())).collect(),
-            chosen: chosen.into(),
-            driver: None,
-            failure: None,
-        }
+        let node = |page| Node { page: Arc::new(page), scrape: None, known: BTreeMap::new() };
+        Self { nodes: pages.into_iter().map(node).collect(), chosen: chosen.into(), driver: None, failure: None }
     }
 }
 
 impl Source for Exporters {
     fn read(&mut self, _: bool) -> Vec<Reading> {
-        let (mut readings, is_alone) = (Vec::new(), self.pages.len() == 1);
-        for (node, (page, known)) in self.pages.iter_mut().enumerate() {
-            let text = page.text().map_err(|fault| format!("the scrape of {} failed: {fault}", page.shown_url));
+        let (mut readings, is_alone, began) = (Vec::new(), self.nodes.len() == 1, Instant::now());
+        let deadlines: Vec<_> =
+            self.nodes.iter_mut().map(|node| if node.start_scrape() { began + PATIENCE } else { began }).collect();
+        self.failure = None;
+        for (place, (node, deadline)) in self.nodes.iter_mut().zip(deadlines).enumerate() {
+            let text = node.text_by(deadline);
+            let (page, known) = (&node.page, &mut node.known);
+            let id_of = |index: u32| if is_alone { format!("gpu{index}") } else { format!("node{place}/gpu{index}") };
             let gpus = by_gpu(text.as_deref().unwrap_or_default(), &self.chosen);
             for (&index, lines) in &gpus {
-                let id = if is_alone { format!("gpu{index}") } else { format!("node{node}/gpu{index}") };
+                let id = id_of(index);
                 let label = |name| lines.iter().find_map(|line| line.label(name)).map(|label| printable(label, 100));
                 let memory = field(lines, "FB_USED").zip(field(lines, "FB_FREE"));
                 let memory_mib =
@@ -64,7 +101,7 @@ impl Source for Exporters {
             if known.is_empty() {
                 readings.extend(Sensor::of_gpus().map(|sensor| {
                     Reading::new(
-                        &if is_alone { String::new() } else { format!("node{node}") },
+                        &if is_alone { String::new() } else { format!("node{place}") },
                         sensor,
                         Err(reason.clone()),
                     )
@@ -72,6 +109,11 @@ impl Source for Exporters {
                 self.failure = Some(
                     text.as_ref().err().cloned().unwrap_or_else(|| format!("{} shows no such GPU", page.shown_url)),
                 );
+            } else if let Some(&index) = self.chosen.iter().find(|index| !known.contains_key(index)) {
+                let reason = format!("{} shows no GPU {index}; check --gpus", page.shown_url);
+                readings
+                    .extend(Sensor::of_gpus().map(|sensor| Reading::new(&id_of(index), sensor, Err(reason.clone()))));
+                self.failure = Some(reason);
             }
             for (index, gpu) in &*known {
                 let lines = gpus.get(index).map_or(&[][..], Vec::as_slice);
@@ -91,11 +133,8 @@ impl Source for Exporters {
     }
 
     fn describe(&self, snapshot: &mut Snapshot) {
-        let gpus: Vec<_> = self.pages.iter().flat_map(|page| page.1.values().cloned()).collect();
-        snapshot.server.gpus = match &self.failure {
-            Some(failure) if gpus.is_empty() => Gpus::absent(failure),
-            _ => Gpus::new(gpus, self.driver.clone()),
-        };
+        let gpus: Vec<_> = self.nodes.iter().flat_map(|node| node.known.values().cloned()).collect();
+        snapshot.server.gpus = Gpus { gpus_absent: self.failure.clone(), ..Gpus::new(gpus, self.driver.clone()) };
     }
 }
 

@@ -95,7 +95,8 @@ fn known_readings(page: &str) -> Vec<Reading> {
     let known: Vec<_> = prometheus::lines(page).filter(is_known).collect();
     let reading = |(sensor, names): (Sensor, &[&str])| {
         let values_of = |name: &&str| {
-            known.iter().filter(|line| line.is(name)).filter_map(|line| line.value().map(Ok)).collect::<Vec<_>>()
+            let value = |line: &prometheus::Line| line.value().ok_or_else(|| format!("{name} is not a number"));
+            known.iter().filter(|line| line.is(name)).map(value).collect::<Vec<_>>()
         };
         let values = names.iter().map(values_of).find(|values| !values.is_empty())?;
         Some(Reading::new("", sensor, sensor.combine(values.iter())))
@@ -106,6 +107,12 @@ fn known_readings(page: &str) -> Vec<Reading> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_sum_with_an_engine_that_gives_no_number_is_absent() {
+        let page = "vllm:num_requests_waiting{engine=\"0\"} 3\nvllm:num_requests_waiting{engine=\"1\"} NaN";
+        assert_eq!(known_readings(page)[0].value, Err("vllm_num_requests_waiting is not a number".into()));
+    }
 
     #[test]
     fn every_server_s_names_map_to_the_common_ones() {

@@ -50,7 +50,7 @@ pub struct Gpus {
     pub gpus: Vec<GpuRecord>,
     pub gpu_summary: Option<String>,
     pub gpu_driver: Option<String>,
-    /// Why there are none.
+    /// Why there are none, or some are missing.
     pub gpus_absent: Option<String>,
 }
 

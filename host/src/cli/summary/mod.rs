@@ -16,7 +16,7 @@ use crate::text::{counted, printable};
 const COLUMNS: usize = 100;
 
 pub fn render(report: &Report, folder: &Path) -> String {
-    if report.stages.is_empty() {
+    if report.stages.is_empty() && report.status != Status::Interrupted {
         return String::new();
     }
     let measured_anything =
@@ -66,7 +66,7 @@ fn remarks(report: &Report) -> impl Iterator<Item = String> {
     [
         setting(report),
         summary.and_then(token_counts),
-        summary.and_then(server_figures),
+        busiest(report).and_then(server_figures),
         repeated,
         estimated,
         summary.and_then(sharing),
@@ -86,11 +86,11 @@ fn setting(report: &Report) -> Option<String> {
     let is_asked = |key| report.scenario.contains_key(key);
     let gpus = if is_asked("dcgm-url") { &server.gpus } else { &machine.gpus };
     let absent = gpus.gpus_absent.as_ref().filter(|_| is_asked("dcgm-url") || is_asked("gpus"));
-    let gpus = gpus
-        .gpu_summary
-        .clone()
-        .or(absent.map(|reason| format!("absent, since {reason}")))
-        .map(|gpus| format!("GPUs: {gpus}."));
+    let gpus = match (&gpus.gpu_summary, absent) {
+        (Some(found), Some(reason)) => Some(format!("GPUs: {found}; others are missing, since {reason}.")),
+        (Some(found), None) => Some(format!("GPUs: {found}.")),
+        (None, reason) => reason.map(|reason| format!("GPUs: absent, since {reason}.")),
+    };
     let has_table = !tables::telemetry(&report.stages).is_empty();
     let whose = if is_asked("dcgm-url") { "CPU readings are" } else { "CPU and GPU readings are" };
     let local =
@@ -98,12 +98,12 @@ fn setting(report: &Report) -> Option<String> {
     [kind, gpus, local].into_iter().flatten().reduce(|text, more| format!("{text} {more}"))
 }
 
-fn server_figures(summary: &Summary) -> Option<String> {
+fn server_figures(StageRecord { summary, label, .. }: &StageRecord) -> Option<String> {
     let rate =
         |metric, what| summary.metrics.get(metric).map(|rate| format!("{what} {} tokens/s", figure(Some(rate.p50))));
     let rates = [rate(Metric::ServerPromptRate, "prompt"), rate(Metric::ServerOutputRate, "output")];
     let rates = rates.into_iter().flatten().reduce(|rates, rate| format!("{rates}, {rate}"))?;
-    Some(format!("By the server's own clock, for each request (p50): {rates}."))
+    Some(format!("By the server's own clock, for each request (p50): {rates} ({label})."))
 }
 
 fn sharing(summary: &Summary) -> Option<String> {

@@ -11,6 +11,7 @@ struct Threshold {
     scope: Scope,
     past_since_s: Option<f64>,
     was_measured: bool,
+    has_acted: bool,
 }
 
 impl Constraint for Threshold {
@@ -37,6 +38,7 @@ impl Constraint for Threshold {
             scope: parameters.get("scope")?,
             past_since_s: None,
             was_measured: false,
+            has_acted: false,
         })
     }
 
@@ -44,21 +46,35 @@ impl Constraint for Threshold {
         let (figure, now_s) = (&self.condition.figure, stage.elapsed_s());
         let value = stage.metric(&figure.name, &figure.statistic, self.window_s)?;
         self.was_measured |= value.is_some();
-        if stage.stop_reason().is_some() {
-            // A guard that cannot see must not pass for one that saw nothing wrong.
-            if !self.was_measured && now_s > 1.0 {
-                stage.warn(
-                    "threshold-unmeasured",
-                    &format!("`{}` had no value, so its threshold guarded nothing.", figure.name),
-                );
-            }
+        let is_sending = stage.stop_reason().is_none();
+        // A guard that cannot see must not pass for one that saw nothing wrong.
+        if !is_sending && !self.was_measured && now_s > 1.0 && stage.metric("requests", "in_flight", None)? == Some(0.0)
+        {
+            stage.warn(
+                "threshold-unmeasured",
+                &format!("`{}` had no value, so its threshold guarded nothing.", figure.name),
+            );
+        }
+        // Figures fall as a stage drains, so only an upper bound means anything then.
+        let applies = is_sending || self.condition.holds_for(f64::INFINITY);
+        let is_past = applies && value.is_some_and(|value| self.condition.holds_for(value));
+        self.past_since_s = self.past_since_s.or(Some(now_s)).filter(|_| is_past);
+        if self.has_acted || self.past_since_s.is_none_or(|since_s| now_s - since_s < self.hold_s) {
             return Ok(());
         }
-        let is_past = value.is_some_and(|value| self.condition.holds_for(value));
-        self.past_since_s = self.past_since_s.or(Some(now_s)).filter(|_| is_past);
-        if self.past_since_s.is_some_and(|since_s| now_s - since_s >= self.hold_s) {
-            stage.set_figure(&format!("threshold_{}", figure.name), value.unwrap_or(f64::NAN));
-            if self.cancels { control.cancel("threshold", self.scope) } else { control.drain("threshold", self.scope) }
+        self.has_acted = true;
+        stage.set_figure(&format!("threshold_{}", figure.name), value.unwrap_or(f64::NAN));
+        if !is_sending {
+            // The stage keeps the stop reason that it has, which would not show this.
+            stage.warn(
+                "threshold-passed",
+                &format!("`{}` passed its threshold after the last request had left.", figure.name),
+            );
+        }
+        if self.cancels {
+            control.cancel("threshold", self.scope);
+        } else if is_sending || self.scope == Scope::All {
+            control.drain("threshold", self.scope);
         }
         Ok(())
     }

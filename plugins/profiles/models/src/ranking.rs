@@ -13,7 +13,7 @@ const COLUMNS: [(&str, &str, f64, usize); 10] = [
     ("std", "tokens_per_s_std", 1.0, 1),
     ("TTFT ms", "ttft_ms", 1.0, 0),
     ("total s", "total_ms", 1e-3, 2),
-    ("load s", "first_load_ms", 1e-3, 2),
+    ("1st load s", "first_load_ms", 1e-3, 2),
     ("GPU %", "gpu_util_percent", 1.0, 0),
     ("GPU GiB", "gpu_memory_peak_mib", 1.0 / 1024.0, 1),
     ("J/token", "joules_per_output_token", 1.0, 2),
@@ -84,7 +84,7 @@ fn record(entrant: &Entrant, speed: Option<Speed>, all: &Ranked) -> Value {
     }
     record["first_load_ms"] =
         entrant.warm_up.map_or_else(|| record["runs"][0]["load_ms"].clone(), |warm_up| json!(warm_up.load_ms));
-    if record["total_ms"].is_null() {
+    if record["total_ms"].as_f64().is_none_or(|total_ms| total_ms == 0.0) {
         record["total_ms"] = record["e2e_ms"].clone();
     }
     record
@@ -129,8 +129,13 @@ fn summary(ranked: &Ranked) -> String {
         .windows(2)
         .filter(|pair| !pair[0].1.differs_from(pair[1].1))
         .map(|pair| format!("`{}` and `{}`", pair[0].0, pair[1].0));
-    if let Some(pairs) = alike.reduce(|pairs, pair| format!("{pairs}, or {pair},")) {
+    if let Some(pairs) = alike.reduce(|pairs, pair| format!("{pairs}, and also {pair}")) {
         text += &format!(" {pairs} cannot be told apart; raise --runs.");
+    }
+    let trials = ranked.iter().flat_map(|(entrant, _)| &entrant.trials);
+    let sources: std::collections::BTreeSet<_> = trials.filter_map(|trial| Some(trial.tokens_per_s?.1)).collect();
+    if sources.len() > 1 {
+        text += " The speeds were not all timed alike; see each run's `tokens_per_s_source`.";
     }
     let failed = ranked.iter().filter(|(entrant, _)| entrant.trials.iter().all(|trial| trial.error.is_some()));
     if let Some(names) =
