@@ -1,7 +1,7 @@
 //! The native side of loadcell. Data flows one way:
 //!
 //! ```text
-//! cli -> scenario -> run -> plugin -> scheduler -> backend -> metrics -> report
+//! cli -> scenario -> run -> plugin -> scheduler -> backend -> metrics -> report -> compare, present
 //!                                                     ^          ^
 //!                                          data -> workload  telemetry
 //! ```
@@ -12,10 +12,12 @@ mod authoring;
 mod backend;
 mod cli;
 mod clock;
+mod compare;
 mod data;
 mod files;
 mod metrics;
 mod plugin;
+mod present;
 mod report;
 mod run;
 mod scenario;

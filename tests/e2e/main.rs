@@ -18,6 +18,7 @@ mod probing;
 mod profiles;
 mod real_servers;
 mod replies;
+mod results;
 mod ruler;
 mod sandbox;
 mod scenarios;

@@ -4,6 +4,7 @@ mod flags;
 mod inspect;
 mod plugin;
 mod progress;
+mod results;
 mod run;
 mod signals;
 mod sim;
@@ -13,7 +14,8 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Command;
+use clap::{Arg, Command, value_parser};
+use clap_complete::Shell;
 
 use crate::plugin::{COMPILE_COMMAND, Runtime};
 
@@ -23,22 +25,36 @@ const INTERRUPTED: u8 = 130;
 
 /// Runs the command that `arguments` give, the program's name first.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
-    let top = Command::new("loadcell")
+    let mut top = Command::new("loadcell")
         .version(env!("CARGO_PKG_VERSION"))
         .about("Benchmarks LLM inference servers")
         .after_help("Try: loadcell run sweep --target sim --size 5 --max-duration 3s --output-tokens 32")
         .subcommand_required(true)
         .arg_required_else_help(true)
         .disable_help_subcommand(true)
-        .subcommand(Command::new("run").about(run::ABOUT))
+        .subcommand(Command::new("run").about(run::ABOUT).args(run::common_flags()))
+        .subcommands(results::commands())
         .subcommand(plugin::command())
-        .subcommand(sim::command());
+        .subcommand(sim::command())
+        .subcommand(
+            Command::new("completions")
+                .about("Print completions for a shell")
+                .arg(Arg::new("SHELL").required(true).value_parser(value_parser!(Shell))),
+        );
     // The flags of `run` depend on its profile, so it parses them itself.
     let result = match arguments.get(1).and_then(|word| word.to_str()) {
         Some("run") => run::run(&arguments[2..]),
         Some(COMPILE_COMMAND) => Runtime::new().and_then(|runtime| runtime.serve_as_compiler()).map(|()| 0),
-        _ => match top.get_matches_from(arguments).subcommand() {
+        _ => match top.clone().get_matches_from(arguments).subcommand() {
             Some(("plugin", matches)) => plugin::run(matches),
+            Some(("report", matches)) => results::report(matches),
+            Some(("compare", matches)) => results::compare(matches),
+            Some(("schema", matches)) => results::schema(matches),
+            Some(("completions", matches)) => {
+                let (mut script, shell) = (Vec::new(), matches.get_one("SHELL").copied().unwrap_or(Shell::Bash));
+                clap_complete::generate(shell, &mut top, "loadcell", &mut script);
+                std::io::stdout().write_all(&script).map(|()| 0).map_err(Into::into)
+            }
             Some((_, matches)) => sim::serve(matches),
             None => Ok(BAD_INPUT),
         },

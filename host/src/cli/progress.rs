@@ -4,9 +4,9 @@ use std::io::{IsTerminal, Write, stderr};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::summary::figure;
 use crate::clock::to_s;
 use crate::plugin::StageView;
+use crate::present::figure;
 use crate::report::StageRecord;
 use crate::run::Observer;
 use crate::text::printable;
@@ -32,6 +32,17 @@ impl Progress {
         let erase = if stderr().is_terminal() { "\r\x1b[K" } else { "" };
         let _ = stderr().write_all(format!("{erase}{text}").as_bytes());
     }
+}
+
+/// For `--quiet`.
+pub struct Silence;
+
+impl Observer for Silence {
+    fn note(&self, _: &str) {}
+    fn progress(&self, _: &str) {}
+    fn stage_started(&self, _: &str, _: u32, _: Option<u32>) {}
+    fn stage_running(&self, _: &StageView) {}
+    fn stage_ended(&self, _: Option<&StageRecord>) {}
 }
 
 impl Observer for Progress {

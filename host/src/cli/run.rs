@@ -8,11 +8,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::{Arg, Command};
 
-use super::progress::Progress;
+use super::progress::{Progress, Silence};
 use super::{BAD_INPUT, FAILED, INTERRUPTED, complain, flags, signals, summary};
 use crate::plugin::{Kind, Parameter, Plugin, Runtime};
-use crate::report::Status;
-use crate::run::Interrupt;
+use crate::present::{figure, write_page};
+use crate::report::{Report, SavedRun, Status};
+use crate::run::{Interrupt, Observer};
 use crate::scenario::settings::{self, SETTINGS, Shape};
 use crate::scenario::{self, Given, LIBRARY_SWITCHES, Problems, Scenario};
 
@@ -22,20 +23,45 @@ pub const ABOUT: &str = "Run a profile or a scenario file against a server";
 const SUBJECT: &str = "PROFILE";
 
 pub fn run(arguments: &[OsString]) -> Result<u8> {
-    let scenario = read_scenario(arguments)?;
+    let mut scenario = read_scenario(arguments)?;
+    let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    scenario.command = scenario::without_its_secrets(&words, &scenario.record);
+    let prints_json = scenario.prints_json;
+    let observer: Arc<dyn Observer> = if scenario.is_quiet { Arc::new(Silence) } else { Arc::new(Progress::default()) };
     let interrupt = Arc::new(Interrupt::default());
     signals::forward_to(interrupt.clone())?;
-    let finished = crate::run::run(scenario, Arc::new(Progress::default()), interrupt)?;
+    let finished = crate::run::run(scenario, observer, interrupt)?;
 
-    let _ = std::io::stdout().write_all(summary::render(&finished.report, &finished.folder).as_bytes());
+    let text = match prints_json {
+        true => serde_json::to_string_pretty(&finished.report)? + "\n",
+        false => summary::render(&finished.report, &finished.folder),
+    };
+    let _ = std::io::stdout().write_all(text.as_bytes());
+    // The page can be made again from the folder, so it is not worth failing a run for.
+    if let Err(error) = SavedRun::open(&finished.folder).and_then(|run| write_page(&run)) {
+        super::note(&format!("There is no report.html ({error:#}); `loadcell report` makes it."));
+    }
+    let unmet = unmet_requirements(&finished.report);
+    unmet.iter().for_each(|line| complain(line));
     Ok(match finished.failure {
         Some(failure) => {
             complain(&failure.message);
             if failure.is_bad_input && finished.report.stages.is_empty() { BAD_INPUT } else { FAILED }
         }
         None if finished.report.status == Status::Interrupted => INTERRUPTED,
+        None if !unmet.is_empty() => FAILED,
         None => 0,
     })
+}
+
+fn unmet_requirements(report: &Report) -> Vec<String> {
+    let checks =
+        report.stages.iter().flat_map(|stage| stage.requirements.iter().map(move |check| (&stage.label, check)));
+    let unmet = checks.filter(|(_, check)| !check.passed).map(|(label, check)| {
+        let value = check.value.map_or("not measured".into(), |value| figure(Some(value)));
+        format!("{label}: {} does not hold: it is {value}", check.expression)
+    });
+    unmet.collect()
 }
 
 fn read_scenario(arguments: &[OsString]) -> Result<Scenario> {
@@ -100,6 +126,11 @@ fn subject(arguments: &[OsString]) -> Option<&str> {
     None
 }
 
+/// For shell completions, which cannot know the profile.
+pub fn common_flags() -> impl Iterator<Item = Arg> {
+    SETTINGS.iter().map(flags::for_setting)
+}
+
 fn command(profile: Option<&Plugin>, own: &[&Parameter]) -> Command {
     let description = profile.map(|profile| &profile.description);
     let heading = description.map_or(String::new(), |description| format!("Parameters of {}", description.name));
@@ -113,7 +144,7 @@ fn command(profile: Option<&Plugin>, own: &[&Parameter]) -> Command {
             ),
         )
         .args(own.iter().map(|parameter| flags::for_parameter(parameter).help_heading(heading.clone())))
-        .args(SETTINGS.iter().map(flags::for_setting))
+        .args(common_flags())
 }
 
 fn catalogue(runtime: &Runtime) -> Result<String> {

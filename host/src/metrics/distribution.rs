@@ -96,6 +96,13 @@ impl Distribution {
         (self.count > 0).then(|| self.ranked().quantile(share))
     }
 
+    /// Sorts once for them all. There must be a value.
+    pub fn quantiles(&self, shares: impl Iterator<Item = f64>) -> Vec<f64> {
+        let mut shares = shares.peekable();
+        let ranked = shares.peek().is_some().then(|| self.ranked());
+        shares.filter_map(|share| Some(ranked.as_ref()?.quantile(share))).collect()
+    }
+
     pub fn statistics(&self) -> Option<Statistics> {
         let (mean, ranked, margin) = (self.mean()?, self.ranked(), self.margin());
         let shares = [0.5f64, 0.9, 0.95, 0.99];

@@ -10,9 +10,9 @@ use super::{Report, RequestLog};
 use crate::files::write_atomically;
 
 const DEFAULT_PARENT: &str = "loadcell-runs";
-const REPORT: &str = "report.json";
-const REQUESTS: &str = "requests.jsonl";
-const TELEMETRY: &str = "telemetry.jsonl";
+pub(super) const REPORT: &str = "report.json";
+pub(super) const REQUESTS: &str = "requests.jsonl";
+pub(super) const TELEMETRY: &str = "telemetry.jsonl";
 
 pub struct Folder {
     pub path: PathBuf,

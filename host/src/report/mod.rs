@@ -2,16 +2,18 @@
 
 mod folder;
 mod request_log;
+mod saved;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 pub use folder::Folder;
 pub use request_log::RequestLog;
+pub use saved::{SavedRequest, SavedRun, items};
 
 use crate::backend::Findings;
 use crate::data::Facts;
-use crate::metrics::{Objectives, Summary};
+use crate::metrics::{Checked, Objectives, Summary};
 use crate::plugin::{Kind, Plugin};
 use crate::telemetry::Snapshot;
 
@@ -29,6 +31,7 @@ pub struct Report {
     pub started_at: String,
     pub seed: u64,
     pub salt: String,
+    pub command: Vec<String>,
     pub scenario: Map<String, Value>,
     pub objectives: Objectives,
     pub data: Option<Facts>,
@@ -86,6 +89,7 @@ pub struct StageRecord {
     pub summary: Summary,
     /// What plugins have added.
     pub figures: Map<String, Value>,
+    pub requirements: Vec<Checked>,
 }
 
 /// What was asked for.

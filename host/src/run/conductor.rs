@@ -450,7 +450,14 @@ impl Conductor for Session {
         }
         if measured {
             self.remarks.push((summary.warnings.len(), view.remarks.clone()));
-            self.report.stages.push(StageRecord { label, model, load, summary, figures: Map::new() });
+            let now_ns = view.elapsed_ns();
+            let requirements = self
+                .scenario
+                .requirements
+                .iter()
+                .map(|requirement| requirement.check(&view.ledger(), now_ns))
+                .collect();
+            self.report.stages.push(StageRecord { label, model, load, summary, figures: Map::new(), requirements });
             if let Err(error) = self.save() {
                 self.fatal.get_or_insert(Failure::of_run(error));
             }

@@ -123,6 +123,7 @@ fn empty_report(scenario: &Scenario, target: &Target) -> Report {
         started_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         seed: scenario.seed,
         salt: scenario.salt.clone(),
+        command: scenario.command.clone(),
         scenario: scenario.record.clone(),
         objectives: scenario.objectives,
         data: scenario.workload.data.as_ref().map(|data| data.facts.clone()),

@@ -1,6 +1,7 @@
 //! From flags and a scenario file to a [`Scenario`] that is ready to run, with every problem
 //! reported at once and before any load.
 
+mod command;
 mod file;
 mod given;
 mod parameters;
@@ -19,14 +20,15 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use url::Url;
 
+pub use command::without_its_secrets;
 pub use file::read_file;
 pub use given::{Given, Problems};
 pub use parameters::bind;
-pub use plugins::{LIBRARY_SWITCHES, library, load_profile};
+pub use plugins::{DEFAULT_PROFILE, LIBRARY_SWITCHES, library, load_profile};
 pub use resolve::resolve;
 
 use crate::backend::{Access, Api, BodyOptions, Secrets};
-use crate::metrics::Objectives;
+use crate::metrics::{Objectives, Requirement};
 use crate::plugin::{Configured, Grants};
 use crate::scheduler::{Caps, Rules};
 use crate::sim::{ModelledServer, SimSettings};
@@ -64,6 +66,7 @@ pub struct Scenario {
     pub body: BodyOptions,
     pub workload: Workload,
     pub objectives: Objectives,
+    pub requirements: Vec<Requirement>,
     pub tokenizer: Option<Arc<Tokenizer>>,
     /// Warm-up, cool-down and drain time. Limits come from the constraints.
     pub rules: Rules,
@@ -76,6 +79,10 @@ pub struct Scenario {
     pub salt: String,
     pub workers: usize,
     pub out: Option<PathBuf>,
+    pub is_quiet: bool,
+    pub prints_json: bool,
+    /// Without secrets.
+    pub command: Vec<String>,
     /// The settings as a scenario file would say them, without secrets.
     pub record: Map<String, Value>,
 }

@@ -7,7 +7,7 @@ use crate::plugin::{Configured, Kind, Log, Plugin, Runtime};
 use crate::sharing::Library;
 use crate::text::did_you_mean;
 
-const DEFAULT_PROFILE: &str = "sweep";
+pub const DEFAULT_PROFILE: &str = "sweep";
 const MAX_CONSTRAINTS: usize = 32;
 
 /// Flags that are short for `--constraint FLAG:KEY=VALUE`, with that key.

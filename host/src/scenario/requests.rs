@@ -6,7 +6,7 @@ use super::resolve::Reader;
 use super::values;
 use crate::clock::to_ns;
 use crate::data::{Columns, Data, DateOrder, Options, Unit};
-use crate::metrics::Objectives;
+use crate::metrics::{Objectives, Requirement};
 use crate::workload::{Corpus, Lengths, MAX_TOKENS, PRESETS, TokenCounter, Tokenizer, Vocabulary, Workload};
 
 const ONLY_WITH_DATA: [&str; 6] = ["columns", "time-unit", "date-order", "block-size", "turn-tokens", "verbatim"];
@@ -32,6 +32,21 @@ impl Reader<'_> {
                 .insert("slo".into(), objectives.limits().map(|(name, limit)| format!("{name}={limit}")).collect());
         }
         objectives
+    }
+
+    pub(super) fn requirements(&mut self) -> Vec<Requirement> {
+        let (mut requirements, mut texts) = (Vec::new(), Vec::new());
+        for given in self.given.iter().filter(|given| given.key == "require") {
+            match values::text(&given.value).and_then(|text| Ok((Requirement::parse(&text)?, text))) {
+                Ok((requirement, text)) => {
+                    requirements.push(requirement);
+                    texts.push(text);
+                }
+                Err(message) => self.problems.add_at(given, "require", message),
+            }
+        }
+        self.record.extend((!texts.is_empty()).then(|| ("require".into(), texts.into())));
+        requirements
     }
 
     pub(super) fn workload(&mut self, seed: u64) -> Option<(Workload, Option<Tokenizer>)> {

@@ -55,6 +55,7 @@ pub fn resolve(
         reader.read("workers", |text| values::integer(text, 1..=128)).map_or(cores.min(16), |count| count as usize);
     let out = reader.read_at("out", |given, text| Ok(given.path(text)));
     let objectives = reader.objectives(body.streamed);
+    let (requirements, is_quiet, prints_json) = (reader.requirements(), reader.switch("quiet"), reader.switch("json"));
     let workload = reader.workload(seed);
     let has_one_token = workload.as_ref().is_some_and(|(workload, _)| workload.output_tokens == Lengths::Exact(1));
     if has_one_token && objectives.limits().any(|limit| limit.0 == "tpot_ms") {
@@ -91,6 +92,10 @@ pub fn resolve(
         salt,
         workers,
         out,
+        requirements,
+        is_quiet,
+        prints_json,
+        command: Vec::new(),
         record,
     })
 }

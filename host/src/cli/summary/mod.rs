@@ -6,10 +6,8 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-pub use tables::figure;
-use tables::percent;
-
 use crate::metrics::{Metric, Summary, TokenSource};
+use crate::present::{figure, percent};
 use crate::report::{Report, StageRecord, Status};
 use crate::text::{counted, printable};
 
@@ -28,11 +26,7 @@ pub fn render(report: &Report, folder: &Path) -> String {
         blocks.push(remarks(report).map(|remark| wrap(&remark, "")).collect());
     }
     blocks.extend([additions(report), warnings(&report.stages), tables::concluded(report)]);
-    blocks.push(format!(
-        "{}Report: {}\n",
-        closing(report).map(|text| wrap(&text, "")).unwrap_or_default(),
-        folder.join("report.json").display()
-    ));
+    blocks.push(format!("{}Report: {}\n", wrap(&closing(report), ""), folder.join("report.json").display()));
     blocks.iter().filter(|block| !block.is_empty()).map(|block| format!("\n{block}")).collect()
 }
 
@@ -180,21 +174,9 @@ fn warnings(stages: &[StageRecord]) -> String {
     text
 }
 
-fn closing(report: &Report) -> Option<String> {
-    let rated = report.stages.iter().filter_map(|stage| Some((stage.summary.throughput.output_tokens_per_s?, stage)));
-    let highest = rated.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(tokens_per_s, stage)| {
-        let opening = if report.stages.len() > 1 { "The highest throughput was" } else { "The server gave" };
-        format!("{opening} {} output tokens/s ({}).", figure(Some(tokens_per_s)), stage.label)
-    });
-    let concluded = report.conclusion.as_ref().and_then(|conclusion| conclusion.get("summary")?.as_str());
-    let sentences = [
-        (report.status == Status::Interrupted)
-            .then(|| format!("Interrupted, with {} kept.", counted(report.stages.len() as u64, "stage"))),
-        report.simulated.then(|| "These figures are simulated.".into()),
-        report.dry_run.then(|| extent(report)),
-        concluded.map(|summary| printable(summary, 1000)).or(highest),
-    ];
-    sentences.into_iter().flatten().reduce(|text, sentence| format!("{text} {sentence}"))
+fn closing(report: &Report) -> String {
+    let answer = crate::present::answer(&serde_json::json!(report));
+    if report.dry_run { format!("{answer} {}", extent(report)) } else { answer }
 }
 
 /// What a dry run says of the real one.

@@ -3,27 +3,11 @@
 use serde_json::Value;
 
 use crate::metrics::{Metric, Summary};
+use crate::present::{figure, percent};
 use crate::report::{Report, StageRecord};
 use crate::text::printable;
 
 const LABEL_COLUMNS: usize = 21;
-
-/// Three digits or more, in at most six columns. What was not measured is a dash.
-pub fn figure(value: Option<f64>) -> String {
-    match value {
-        None => "-".into(),
-        Some(value) if value < 0.9995 => format!("{value:.3}"),
-        Some(value) if value < 9.995 => format!("{value:.2}"),
-        Some(value) if value < 999.95 => format!("{value:.1}"),
-        Some(value) if value < 999_999.5 => format!("{value:.0}"),
-        Some(value) => format!("{value:.1e}"),
-    }
-}
-
-/// Rounded down, so that only all is 100%.
-pub fn percent(share: Option<f64>) -> String {
-    share.map_or("-".into(), |share| format!("{:.1}%", (share * 1000.0 + 1e-9).floor() / 10.0))
-}
 
 fn count(count: u64) -> String {
     if count < 1_000_000 { count.to_string() } else { figure(Some(count as f64)) }
@@ -140,16 +124,5 @@ pub fn turns(stage: &StageRecord) -> String {
     match rows.collect::<String>() {
         rows if rows.is_empty() => rows,
         rows => format!("Medians for each turn ({}):\n{heads}{rows}", printable(&stage.label, 60)),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn figures_fit_six_columns_at_any_size() {
-        let shown = [0.0421, 9.996, 999.96, 999_999.4, 12_345_678.0].map(|value| figure(Some(value)));
-        assert_eq!(shown, ["0.042", "10.0", "1000", "999999", "1.2e7"]);
     }
 }

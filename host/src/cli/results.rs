@@ -1,0 +1,87 @@
+//! `loadcell report`, `compare` and `schema`.
+
+use std::io::{BufWriter, ErrorKind, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+
+use super::{FAILED, note};
+use crate::compare::Gate;
+use crate::plugin::Runtime;
+use crate::present::{self, comparison};
+use crate::report::SavedRun;
+
+pub fn commands() -> [Command; 3] {
+    let folder = Arg::new("RUN").required(true).value_parser(value_parser!(PathBuf));
+    let format = |formats: &[&'static str]| {
+        Arg::new("format").long("format").value_parser(formats.to_vec()).default_value(formats[0])
+    };
+    let gate =
+        Arg::new("fail-on").long("fail-on").value_name("FIGURE>N%").action(ArgAction::Append).value_parser(Gate::parse);
+    [
+        Command::new("report")
+            .about("Write a run's report.html again, or print the run in another format")
+            .args([folder.clone().help("A run's folder"), format(&present::FORMATS)]),
+        Command::new("compare").about("Compare runs with the first of them, load by load").args([
+            folder.num_args(2..=8).help("The runs' folders, the baseline first"),
+            format(&comparison::FORMATS),
+            gate.help("Exit 1 if the figure is worse by more than this, and beyond the noise: 'ttft.p50>5%'"),
+        ]),
+        Command::new("schema")
+            .about("Print the JSON Schema of reports or of scenario files")
+            .arg(Arg::new("OF").required(true).value_parser(["report", "scenario"])),
+    ]
+}
+
+fn word<'a>(matches: &'a ArgMatches, name: &str) -> &'a str {
+    matches.get_one::<String>(name).map_or("", String::as_str)
+}
+
+fn open_runs(matches: &ArgMatches) -> Result<Vec<SavedRun>> {
+    matches.get_many::<PathBuf>("RUN").into_iter().flatten().map(|path| SavedRun::open(path)).collect()
+}
+
+/// A reader that leaves early, as `head` does, is no failure.
+fn print(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    match write(&mut out) {
+        Err(_)
+            if out
+                .write_all(b"\n")
+                .and_then(|()| out.flush())
+                .is_err_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            Ok(())
+        }
+        written => written.and(
+            out.flush().or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error.into()) }),
+        ),
+    }
+}
+
+pub fn report(matches: &ArgMatches) -> Result<u8> {
+    let run = open_runs(matches)?.pop().context("give a run's folder")?;
+    match word(matches, "format") {
+        "html" => note(&format!("Wrote {}", present::write_page(&run)?.display())),
+        format => print(|out| present::export(&run, format, out))?,
+    }
+    Ok(0)
+}
+
+pub fn compare(matches: &ArgMatches) -> Result<u8> {
+    let (runs, gates) =
+        (open_runs(matches)?, matches.get_many("fail-on").into_iter().flatten().cloned().collect::<Vec<Gate>>());
+    let comparison = crate::compare::compare(&runs, &gates)?;
+    let text = comparison::render(&comparison, &runs, word(matches, "format"))?;
+    print(|out| Ok(out.write_all(text.as_bytes())?))?;
+    Ok(if comparison.gates.iter().any(|gate| gate.outcome == "failed") { FAILED } else { 0 })
+}
+
+pub fn schema(matches: &ArgMatches) -> Result<u8> {
+    let text = match word(matches, "OF") {
+        "report" => present::REPORT_SCHEMA.into(),
+        _ => format!("{:#}\n", present::scenario_schema(&Runtime::new()?.all_bundled()?)),
+    };
+    print(|out| Ok(out.write_all(text.as_bytes())?)).map(|()| 0)
+}
