@@ -127,6 +127,20 @@ fn a_gate_fails_only_for_a_regression_beyond_its_tolerance_and_the_noise() {
 }
 
 #[test]
+fn an_outage_a_lost_stage_or_a_cut_file_never_passes_a_gate() {
+    let run = |flags: &str| {
+        loadcell(&format!("run concurrent --streams 8 --max-requests 80 --output-tokens 16 --dry-run {flags}")).exits(0)
+    };
+    let (healthy, two) = (run(""), run("--streams 8,32"));
+    let gated = |before, after| loadcell(&format!("compare {} {} --fail-on e2e.p50>5%", folder(before), folder(after)));
+    let outage = run("--target sim:slots=2,queue=1");
+    gated(&healthy, &outage).exits(1).says("most of its requests did not succeed");
+    gated(&two, &healthy).exits(0).says("[gate undecided] 32 streams");
+    std::fs::write(format!("{}/requests.jsonl", folder(&two)), "").unwrap();
+    gated(&healthy, &two).exits(2).says("0 successes in requests.jsonl, and 80 in report.json");
+}
+
+#[test]
 #[ignore = "needs Chromium"]
 fn the_page_fits_a_phone_and_makes_no_element_of_outside_text() {
     let search = loadcell("run goodput --slo ttft=300ms --dry-run --target sim:slots=32").exits(0);

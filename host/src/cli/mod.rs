@@ -2,6 +2,7 @@
 
 mod flags;
 mod inspect;
+mod live;
 mod plugin;
 mod progress;
 mod results;

@@ -1,36 +1,46 @@
-//! Progress on standard error: a line for each stage, which a terminal also sees count up.
+//! Progress on standard error: plain lines, below which a terminal has a live view of the stage.
 
 use std::io::{IsTerminal, Write, stderr};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::clock::to_s;
+use super::live::{self, Plan};
 use crate::plugin::StageView;
 use crate::present::figure;
 use crate::report::StageRecord;
-use crate::run::Observer;
+use crate::run::{Observer, Opening};
 use crate::text::printable;
 
-/// Narrow enough for any usual terminal, since a line that wraps cannot be redrawn.
-const LIVE_COLUMNS: usize = 79;
 const STATUS_LINE_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct Progress {
-    /// Such as `[2/10] throughput`.
-    heading: Mutex<String>,
-    /// What a plugin last said of its progress, and when a line of that was last written.
-    status: Mutex<(String, Option<Instant>)>,
+pub struct Progress(Mutex<Shown>);
+
+#[derive(Default)]
+struct Shown {
+    plan: Plan,
+    /// When a plugin's word on its progress was last written as a line.
+    status_written: Option<Instant>,
+    live_lines: usize,
+}
+
+fn can_redraw() -> bool {
+    stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+impl Shown {
+    /// Replaces the live view. Wrapping is off while it is drawn, since a line that wraps cannot be taken back.
+    fn draw(&mut self, lasting: &str, live: &[String]) {
+        let erase = if self.live_lines > 0 { format!("\r\x1b[{}A\x1b[J", self.live_lines) } else { String::new() };
+        let view = if live.is_empty() { String::new() } else { format!("\x1b[?7l{}\n\x1b[?7h", live.join("\n")) };
+        let _ = stderr().write_all(format!("{erase}{lasting}{view}").as_bytes());
+        self.live_lines = live.len();
+    }
 }
 
 impl Progress {
-    fn heading(&self) -> std::sync::MutexGuard<'_, String> {
-        self.heading.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn draw(text: &str) {
-        let erase = if stderr().is_terminal() { "\r\x1b[K" } else { "" };
-        let _ = stderr().write_all(format!("{erase}{text}").as_bytes());
+    fn shown(&self) -> std::sync::MutexGuard<'_, Shown> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -40,54 +50,45 @@ pub struct Silence;
 impl Observer for Silence {
     fn note(&self, _: &str) {}
     fn progress(&self, _: &str) {}
-    fn stage_started(&self, _: &str, _: u32, _: Option<u32>) {}
+    fn stage_started(&self, _: &Opening) {}
     fn stage_running(&self, _: &StageView) {}
     fn stage_ended(&self, _: Option<&StageRecord>) {}
 }
 
 impl Observer for Progress {
     fn note(&self, line: &str) {
-        Self::draw(&format!("{line}\n"));
+        self.shown().draw(&format!("{line}\n"), &[]);
     }
 
     fn progress(&self, status: &str) {
-        let (latest, written) = &mut *self.status.lock().unwrap_or_else(PoisonError::into_inner);
-        *latest = format!("{status}; ");
-        if !stderr().is_terminal() && written.is_none_or(|written| written.elapsed() >= STATUS_LINE_EVERY) {
-            *written = Some(Instant::now());
-            self.note(&format!("Progress: {status}"));
+        let mut shown = self.shown();
+        shown.plan.status = status.into();
+        if !can_redraw() && shown.status_written.is_none_or(|written| written.elapsed() >= STATUS_LINE_EVERY) {
+            shown.status_written = Some(Instant::now());
+            shown.draw(&format!("Progress: {status}\n"), &[]);
         }
     }
 
-    fn stage_started(&self, label: &str, index: u32, planned: Option<u32>) {
-        let heading =
-            format!("[{}{}] {label}", index + 1, planned.map(|count| format!("/{count}")).unwrap_or_default());
-        Self::draw(&if stderr().is_terminal() {
-            printable(&heading, LIVE_COLUMNS)
-        } else {
-            format!("{heading} ...\n")
-        });
-        *self.heading() = heading;
+    fn stage_started(&self, stage: &Opening) {
+        let planned = stage.planned_stages.map(|count| format!("/{count}")).unwrap_or_default();
+        let (heading, mut shown) = (format!("[{}{planned}] {}", stage.index + 1, stage.label), self.shown());
+        if !can_redraw() {
+            shown.draw(&format!("{heading} ...\n"), &[]);
+        }
+        (shown.plan.heading, shown.plan.rate, shown.plan.duration_ns) = (heading, stage.rate, stage.duration_ns);
     }
 
     fn stage_running(&self, stage: &StageView) {
-        if stderr().is_terminal() {
-            let now_ns = stage.elapsed_ns();
-            let count = |name| stage.ledger().figure("requests", name, now_ns, None).ok().flatten().unwrap_or(0.0);
-            let [ok, failed, in_flight] = ["succeeded", "errors", "in_flight"].map(count);
-            let draining = if stage.ledger().stop_reason().is_some() { ", draining" } else { "" };
-            let line = format!(
-                "{}: {}{:.0} s, {ok} ok, {failed} failed, {in_flight} in flight{draining}",
-                self.heading(),
-                self.status.lock().unwrap_or_else(PoisonError::into_inner).0,
-                to_s(now_ns)
-            );
-            Self::draw(&printable(&line, LIVE_COLUMNS));
+        if can_redraw() {
+            let (now_ns, mut shown) = (stage.elapsed_ns(), self.shown());
+            let lines = live::lines(&shown.plan, &stage.ledger(), now_ns);
+            shown.draw("", &lines);
         }
     }
 
     fn stage_ended(&self, record: Option<&StageRecord>) {
-        let Some(summary) = record.map(|record| &record.summary) else { return Self::draw("") };
+        let Some(summary) = record.map(|record| &record.summary) else { return self.shown().draw("", &[]) };
+        let heading = self.shown().plan.heading.clone();
         let (ok, failed, reason) = (summary.requests.succeeded, summary.requests.failed, &summary.stop_reason);
         let rate = summary
             .throughput
@@ -99,7 +100,7 @@ impl Observer for Progress {
         } else {
             String::new()
         };
-        self.note(&format!("{}: {ok} ok, {failed} failed{cut}{rate} ({reason})", self.heading()));
+        self.note(&format!("{heading}: {ok} ok, {failed} failed{cut}{rate} ({reason})"));
         summary.reply.iter().for_each(|reply| self.note(&format!("    \"{}\"", printable(reply, 120))));
     }
 }

@@ -30,7 +30,7 @@ pub fn run(arguments: &[OsString]) -> Result<u8> {
     let observer: Arc<dyn Observer> = if scenario.is_quiet { Arc::new(Silence) } else { Arc::new(Progress::default()) };
     let interrupt = Arc::new(Interrupt::default());
     signals::forward_to(interrupt.clone())?;
-    let finished = crate::run::run(scenario, observer, interrupt)?;
+    let finished = crate::run::run(scenario, observer.clone(), interrupt)?;
 
     let text = match prints_json {
         true => serde_json::to_string_pretty(&finished.report)? + "\n",
@@ -38,8 +38,10 @@ pub fn run(arguments: &[OsString]) -> Result<u8> {
     };
     let _ = std::io::stdout().write_all(text.as_bytes());
     // The page can be made again from the folder, so it is not worth failing a run for.
-    if let Err(error) = SavedRun::open(&finished.folder).and_then(|run| write_page(&run)) {
-        super::note(&format!("There is no report.html ({error:#}); `loadcell report` makes it."));
+    match SavedRun::open(&finished.folder).and_then(|run| write_page(&run)) {
+        Ok(_) if finished.report.stages.is_empty() => {}
+        Ok(page) => observer.note(&format!("Charts: {}", page.display())),
+        Err(error) => super::note(&format!("There is no report.html ({error:#}); `loadcell report` makes it.")),
     }
     let unmet = unmet_requirements(&finished.report);
     unmet.iter().for_each(|line| complain(line));

@@ -31,7 +31,7 @@ impl Figure {
         let latency = SavedRequest::LATENCIES.iter().position(|latency| *latency == name).zip(statistic);
         latency.map(|(place, statistic)| Self::Latency(place, statistic)).ok_or_else(|| {
             format!(
-                "`{}` cannot be compared; give `throughput`, or the mean or a percentile of ttft, ttfa, tpot or e2e",
+                "`{}` cannot be compared; give `throughput`, or the mean or a percentile of ttft, ttfa, tpot, e2e, ttft_from_plan or e2e_from_plan",
                 printable(text, 60)
             )
         })

@@ -6,7 +6,7 @@ use crate::present::{figure, number, text};
 use crate::text::printable;
 
 /// The settings that shape the requests.
-const WORKLOAD: &str = "api prompt-tokens output-tokens prompt preset turns think-time prefix-hit-rate prefixes data verbatim \
+const WORKLOAD: &str = "profile param/burstiness api prompt-tokens output-tokens prompt preset turns think-time prefix-hit-rate prefixes data verbatim \
                         no-stream temperature top-p extra-body num-ctx think warmup";
 const SETTING: [(&str, &str); 6] = [
     ("model", "/stages/0/model"),
@@ -52,7 +52,9 @@ pub fn of_stages(baseline: &Value, candidate: &Value) -> Vec<(String, String)> {
         tokens("/metrics/prompt_tokens/mean", "the mean of prompt tokens"),
         tokens("/metrics/output_tokens/mean", "the mean of output tokens"),
         cached.map(|pair| said("cache-differs", "the cached share of prompts", pair)),
-        lost.map(|pair| said("failures-differ", "only successes are compared, and the share of other requests", pair)),
+        lost.map(|pair| {
+            said("failures-differ", "latencies are of successes only, and the share of other requests", pair)
+        }),
     ]
     .into_iter()
     .flatten()

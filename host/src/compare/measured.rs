@@ -1,6 +1,6 @@
 //! A run's requests, grouped by load.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::figure::Figure;
@@ -38,6 +38,12 @@ pub fn by_load(run: &SavedRun) -> Result<Vec<Repeats<'_>>> {
     })?;
     let mut groups: Vec<Repeats> = Vec::new();
     for mut stage in stages {
+        let (found, reported) = (stage.1.len(), &stage.0["requests"]["succeeded"]);
+        let folder = run.folder.display();
+        ensure!(
+            *reported == found,
+            "{folder} is damaged: a stage has {found} successes in requests.jsonl, and {reported} in report.json; copy the run again"
+        );
         stage.1.sort_by(|a, b| a.planned_s.total_cmp(&b.planned_s));
         match groups
             .iter_mut()
@@ -69,8 +75,8 @@ impl Repeats<'_> {
         self.stages.iter().map(|stage| stage.1.len()).min().unwrap_or(0)
     }
 
-    pub fn has_only_failed(&self) -> bool {
-        self.stages.iter().all(|stage| stage.1.is_empty() && number(stage.0, "/requests/sent") > Some(0.0))
+    pub fn has_lost_most(&self) -> bool {
+        self.stages.iter().any(|stage| number(stage.0, "/requests/sent") > Some(2.0 * stage.1.len() as f64))
     }
 
     pub fn estimate(&self, figure: Figure) -> Estimate {
@@ -81,7 +87,11 @@ impl Repeats<'_> {
             ),
             Figure::Throughput => {
                 let measured = number(stage, "/throughput/output_tokens_per_s").unwrap_or(f64::NAN);
-                Estimate::of_stage(&tokens_by_slice(successes), Statistic::Mean).about(measured)
+                // Requests that end in step fill every slice alike, and then only their lengths show the noise.
+                let lengths_s: Vec<_> = successes.iter().map(|success| success.ended_s - success.planned_s).collect();
+                let [slices, lengths] =
+                    [tokens_by_slice(successes), lengths_s].map(|values| Estimate::of_stage(&values, Statistic::Mean));
+                slices.no_surer_than(lengths).about(measured)
             }
         };
         Estimate::of_repeats(&self.stages.iter().map(of_stage).collect::<Vec<_>>())

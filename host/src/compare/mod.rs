@@ -5,7 +5,7 @@ mod likeness;
 mod measured;
 mod noise;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
 pub use figure::Gate;
@@ -31,7 +31,7 @@ pub struct Comparison {
     pub warnings: Vec<Mismatch>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Difference {
     pub run: String,
     pub stage: String,
@@ -53,6 +53,8 @@ pub struct Judgement {
     pub outcome: &'static str,
     /// For each stage, if it is undecided.
     pub requests_needed: Option<u64>,
+    /// Where the outcome does not rest on the figure.
+    pub reason: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -76,7 +78,10 @@ fn label(repeats: &Repeats) -> String {
 pub fn compare(runs: &[SavedRun], gates: &[Gate]) -> Result<Comparison> {
     let names: Vec<_> = runs.iter().map(|run| printable(&run.folder.display().to_string(), 200)).collect();
     let loads = runs.iter().map(measured::by_load).collect::<Result<Vec<_>>>()?;
-    let (mut pairs, mut warnings) = (Vec::new(), Vec::new());
+    if let Some((name, _)) = names.iter().zip(runs).find(|named| named.1.stages().is_empty()) {
+        bail!("{name} has no finished stage to compare; run it again");
+    }
+    let (mut pairs, mut warnings, mut unjudged) = (Vec::new(), Vec::new(), Vec::new());
     for (place, run) in names.iter().enumerate().skip(1) {
         let (matched, unmatched) = pair_up(run, &loads[0], &loads[place]);
         ensure!(
@@ -98,6 +103,9 @@ pub fn compare(runs: &[SavedRun], gates: &[Gate]) -> Result<Comparison> {
             ));
         }
         warnings.extend(found.into_iter().map(|(code, message)| Mismatch { run: run.clone(), code, message }));
+        for lost in loads[0].iter().filter(|stage| matched.iter().all(|pair| !std::ptr::eq(pair.before, *stage))) {
+            unjudged.extend(gates.iter().map(|gate| without_stage(run, lost, gate)));
+        }
         pairs.extend(matched);
     }
 
@@ -108,10 +116,25 @@ pub fn compare(runs: &[SavedRun], gates: &[Gate]) -> Result<Comparison> {
     Ok(Comparison {
         schema: 1,
         differences: rows.filter(|row| row.baseline.or(row.value).is_some()).collect(),
-        gates: pairs.iter().flat_map(|pair| gates.iter().map(|gate| pair.judge(gate, gate_risk))).collect(),
+        gates: pairs
+            .iter()
+            .flat_map(|pair| gates.iter().map(|gate| pair.judge(gate, gate_risk)))
+            .chain(unjudged)
+            .collect(),
         warnings,
         runs: names.clone(),
     })
+}
+
+fn without_stage(run: &str, lost: &Repeats, gate: &Gate) -> Judgement {
+    let (run, stage, figure) = (run.into(), label(lost), gate.name.clone());
+    Judgement {
+        difference: Difference { run, stage, figure, verdict: "too few", ..Difference::default() },
+        tolerance: gate.tolerance,
+        outcome: "undecided",
+        requests_needed: None,
+        reason: Some("the run has no stage with this load"),
+    }
 }
 
 /// Where several stages have one load, labels tell them apart. Also gives the labels that are left over.
@@ -158,8 +181,9 @@ impl Pair<'_> {
         let blur = difference
             .interval
             .map(|[low, high]| (high.ln_1p() - low.ln_1p()) / 2.0 / gate.tolerance.max(LEAST_TOLERANCE).ln_1p());
+        let has_collapsed = self.after.has_lost_most() && !self.before.has_lost_most();
         let outcome = match difference.interval.zip(blur) {
-            _ if self.after.has_only_failed() && !self.before.has_only_failed() => "failed",
+            _ if has_collapsed => "failed",
             _ if difference.verdict == "worse" && difference.change.is_some_and(is_over) => "failed",
             Some((ends, blur)) if blur <= 1.0 || !ends.into_iter().any(is_over) => "passed",
             _ => "undecided",
@@ -167,6 +191,12 @@ impl Pair<'_> {
         let count = self.before.count().min(self.after.count()) as f64;
         let needed = blur.map_or(gate.figure.least_count() as f64, |blur| count * blur.powi(2)).ceil();
         let requests_needed = (outcome == "undecided" && needed > count).then_some(needed as u64);
-        Judgement { difference, tolerance: gate.tolerance, outcome, requests_needed }
+        Judgement {
+            difference,
+            tolerance: gate.tolerance,
+            outcome,
+            requests_needed,
+            reason: has_collapsed.then_some("most of its requests did not succeed"),
+        }
     }
 }

@@ -98,6 +98,11 @@ impl Estimate {
         Self { value, ..self }
     }
 
+    /// With the other's relative noise, if that is the greater.
+    pub fn no_surer_than(self, other: Self) -> Self {
+        if other.variance > self.variance { other.about(self.value) } else { self }
+    }
+
     /// The ends of the relative change from `baseline` to this, wrong with the chance `risk`, by Welch's method.
     pub fn change_from(self, baseline: Self, risk: f64) -> Option<[f64; 2]> {
         let (centre, variance) = ((self.value / baseline.value).ln(), self.variance + baseline.variance);
@@ -164,6 +169,14 @@ mod tests {
         let [before, after] =
             [[90.0, 100.0, 110.0], [100.0, 110.0, 120.0]].map(|levels| Estimate::of_repeats(&levels.map(steady)));
         assert!(after.change_from(before, 0.05).unwrap()[0] < 0.0);
+    }
+
+    #[test]
+    fn a_figure_that_shows_no_noise_can_borrow_another_s() {
+        let noisy = Estimate::of_stage(&(1..=100).map(f64::from).collect::<Vec<_>>(), Statistic::Mean);
+        let [before, after] =
+            [1035.0, 1034.9].map(|rate| Estimate::of_stage(&[rate; 20], Statistic::Mean).no_surer_than(noisy));
+        assert!(after.change_from(before, 0.05).unwrap()[1] > 0.0);
     }
 
     #[test]

@@ -58,7 +58,7 @@ fn answer(comparison: &Comparison) -> String {
 }
 
 fn signed(change: Option<f64>) -> String {
-    change.map_or("-".into(), |change| format!("{:+.1}%", change * 100.0))
+    change.map_or("-".into(), |change| format!("{:+.1}%", change * 100.0).replace("-0.0", "+0.0"))
 }
 
 fn interval(row: &Difference) -> String {
@@ -85,16 +85,12 @@ fn table(comparison: &Comparison, run: &str) -> Table {
 fn explained(gate: &Judgement) -> String {
     let row = &gate.difference;
     let found = match (row.interval, row.change) {
+        _ if let Some(reason) = gate.reason => reason.into(),
         (Some(_), change) => format!("{} ({})", signed(change), interval(row)),
         (None, Some(_)) => format!("{}, from too few requests", signed(row.change)),
         (None, None) => "no value in one of the runs".into(),
     };
     let advice =
         gate.requests_needed.map(|count| format!("; it needs about {count} requests a stage")).unwrap_or_default();
-    format!(
-        "{}: {} may be {}% worse, and has {found}{advice}",
-        row.stage,
-        row.figure,
-        (gate.tolerance * 1e6).round() / 1e4
-    )
+    format!("{}, {}>{}%: {found}{advice}", row.stage, row.figure, (gate.tolerance * 1e6).round() / 1e4)
 }

@@ -25,7 +25,7 @@ pub fn result(report: &Value, stage: &Value) -> Value {
         "tokenizer_id": report["scenario"]["tokenizer"],
         "num_prompts": at("/requests/sent"),
         "request_rate": number(stage, "/load/rate").map_or(json!("inf"), |rate| json!(rate)),
-        "burstiness": number(report, "/scenario/param/burstiness").unwrap_or(1.0),
+        "burstiness": number(report, "/scenario/param/burstiness"),
         "max_concurrency": stage["load"]["streams"].as_u64().or(stage["load"]["max_concurrency"].as_u64()),
         "duration": stage["duration_s"],
         "completed": at("/requests/succeeded"),

@@ -9,7 +9,7 @@ use super::greeting::{advise, check_served, greet, not_listed, settle};
 use super::real_time::RealTime;
 use super::stage::{Ended, Parts, REFUSED, Running, cancel};
 use super::virtual_time::VirtualTime;
-use super::{Failure, Finished, Interrupt, Observer};
+use super::{Failure, Finished, Interrupt, Observer, Opening};
 use crate::backend::{BodyOptions, Findings, Job, Target, Template, block_on};
 use crate::clock::to_ns;
 use crate::data::Data;
@@ -335,15 +335,21 @@ impl Session {
             cost_per_hour: self.scenario.cost_per_hour,
         });
         let mut load = Load { streams: None, rate: plan.rate, max_concurrency: plan.concurrency_cap };
-        let ends_in_time =
-            rules.duration_ns.value().is_some_and(|limit_ns| limit_ns <= self.allowance.left.duration_ns);
+        let duration_ns = rules.duration_ns.value();
+        let ends_in_time = duration_ns.is_some_and(|limit_ns| limit_ns <= self.allowance.left.duration_ns);
         let mut scheduler = Scheduler::new(rules);
         for instruction in plan.opening {
             note_load(&instruction, &mut load, &view);
             scheduler.instruct(0, instruction);
         }
 
-        self.observer.stage_started(&plan.label, view.index, self.planned_stages);
+        self.observer.stage_started(&Opening {
+            label: &plan.label,
+            index: view.index,
+            planned_stages: self.planned_stages,
+            rate: plan.rate,
+            duration_ns,
+        });
         let parts = Parts {
             scheduler,
             view: view.clone(),

@@ -29,11 +29,20 @@ pub trait Observer: Send + Sync {
     fn note(&self, line: &str);
     /// A plugin's own word on how far it has come.
     fn progress(&self, status: &str);
-    fn stage_started(&self, label: &str, index: u32, planned: Option<u32>);
+    fn stage_started(&self, stage: &Opening);
     /// Called about ten times a second while a stage runs.
     fn stage_running(&self, stage: &StageView);
     /// An unmeasured stage has no record.
     fn stage_ended(&self, record: Option<&StageRecord>);
+}
+
+/// What is known of a stage as it starts.
+pub struct Opening<'a> {
+    pub label: &'a str,
+    pub index: u32,
+    pub planned_stages: Option<u32>,
+    pub rate: Option<f64>,
+    pub duration_ns: Option<u64>,
 }
 
 /// Why a run failed.

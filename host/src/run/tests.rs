@@ -53,7 +53,7 @@ struct Silent;
 impl Observer for Silent {
     fn note(&self, _: &str) {}
     fn progress(&self, _: &str) {}
-    fn stage_started(&self, _: &str, _: u32, _: Option<u32>) {}
+    fn stage_started(&self, _: &super::Opening) {}
     fn stage_running(&self, _: &StageView) {}
     fn stage_ended(&self, _: Option<&StageRecord>) {}
 }

@@ -1,0 +1,66 @@
+//! The lines of the live view.
+
+use crate::clock::{NS_PER_S, to_s};
+use crate::metrics::Ledger;
+use crate::present::figure;
+use crate::text::printable;
+
+const RATE_WINDOW_NS: u64 = 5 * NS_PER_S;
+
+#[derive(Default)]
+pub struct Plan {
+    /// Such as `[2/10] throughput`.
+    pub heading: String,
+    /// What a plugin last said of its progress.
+    pub status: String,
+    pub rate: Option<f64>,
+    pub duration_ns: Option<u64>,
+}
+
+pub fn lines(plan: &Plan, ledger: &Ledger, now_ns: u64) -> Vec<String> {
+    let read = |name, statistic, last_ns| ledger.figure(name, statistic, now_ns, last_ns).ok().flatten();
+    let time = match plan.duration_ns {
+        _ if ledger.stop_reason().is_some() => ", draining".into(),
+        Some(duration_ns) => format!(", up to {:.0} s left", to_s(duration_ns.saturating_sub(now_ns))),
+        None => String::new(),
+    };
+    let asked = plan.rate.map(|rate| format!(" of {} asked", figure(Some(rate)))).unwrap_or_default();
+    let reached = figure(read("throughput", "requests_per_s", Some(RATE_WINDOW_NS)));
+    let [ok, failed, in_flight] =
+        ["succeeded", "errors", "in_flight"].map(|count| read("requests", count, None).unwrap_or(0.0));
+    let [ttft, tpot] =
+        ["ttft_ms", "tpot_ms"].map(|name| ["p50", "p99"].map(|share| figure(read(name, share, None))).join(" / "));
+    let gpu = read("gpu_util_percent", "last", None).map(|percent| format!(", GPU {percent:.0}%")).unwrap_or_default();
+    let lines = [
+        printable(&format!("{}: {:.0} s{time}", plan.heading, to_s(now_ns)), 200),
+        format!("    {reached} requests/s{asked}, {in_flight} in flight, {ok} ok, {failed} failed"),
+        format!("    p50 / p99 ms: TTFT {ttft}, TPOT {tpot}{gpu}"),
+    ];
+    lines
+        .into_iter()
+        .chain((!plan.status.is_empty()).then(|| format!("    {}", printable(&plan.status, 200))))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stage_with_no_reply_yet_shows_its_plan_and_no_made_up_latency() {
+        let plan = Plan {
+            heading: "[1/2] x".into(),
+            status: String::new(),
+            rate: Some(5.0),
+            duration_ns: Some(30 * NS_PER_S),
+        };
+        assert_eq!(
+            lines(&plan, &Ledger::default(), 2 * NS_PER_S),
+            [
+                "[1/2] x: 2 s, up to 28 s left",
+                "    0.000 requests/s of 5.00 asked, 0 in flight, 0 ok, 0 failed",
+                "    p50 / p99 ms: TTFT - / -, TPOT - / -",
+            ]
+        );
+    }
+}
