@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -39,8 +41,11 @@ pub fn under_ulimit(limit: &str, words: &str) -> Invocation {
 }
 
 impl Invocation {
-    fn through(mut command: Command, words: &str) -> Self {
-        let folder = TempDir::new().unwrap();
+    fn through(command: Command, words: &str) -> Self {
+        Self::within(TempDir::new().unwrap(), command, words)
+    }
+
+    fn within(folder: TempDir, mut command: Command, words: &str) -> Self {
         command.args(words.split_whitespace()).current_dir(&folder).env_clear().env("HOME", folder.path());
         command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).stdout(Stdio::piped()).stderr(Stdio::piped());
         if words.starts_with("run") && !words.contains("--out ") {
@@ -66,6 +71,18 @@ impl Invocation {
         self
     }
 
+    /// Sends it a signal once the condition holds of its folder, unless it has ended by then.
+    pub fn signalled(mut self, signal: Signal, mut is_due: impl FnMut(&Path) -> bool) -> Finished {
+        let mut child = self.command.spawn().unwrap();
+        wait_until(|| is_due(self.folder.path()) || child.try_wait().unwrap().is_some());
+        if child.try_wait().unwrap().is_none() {
+            kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+        }
+        let output = child.wait_with_output().unwrap();
+        let status = output.status.code();
+        Finished::new(self.folder, output, status)
+    }
+
     /// Runs it to its end, which must have this exit status.
     #[track_caller]
     pub fn exits(mut self, status: i32) -> Finished {
@@ -76,6 +93,8 @@ impl Invocation {
 
 pub struct Finished {
     pub folder: TempDir,
+    /// Absent if a signal ended it.
+    pub status: Option<i32>,
     pub stdout: String,
     /// Both streams, with wrapped lines joined.
     pub console: String,
@@ -90,7 +109,12 @@ impl Finished {
         let console = format!("{stdout} {stderr}").split_whitespace().collect::<Vec<_>>().join(" ");
         let report =
             std::fs::read(folder.path().join("out/report.json")).map(|json| serde_json::from_slice(&json).unwrap());
-        Self { folder, stdout, console, report: report.unwrap_or_default() }
+        Self { folder, status, stdout, console, report: report.unwrap_or_default() }
+    }
+
+    /// Another command, in the same folder.
+    pub fn then(self, words: &str) -> Invocation {
+        Invocation::within(self.folder, Command::new(BINARY), words)
     }
 
     pub fn stage(&self, index: usize) -> &Value {

@@ -19,6 +19,7 @@ mod profiles;
 mod real_servers;
 mod replies;
 mod results;
+mod resuming;
 mod ruler;
 mod sandbox;
 mod scenarios;

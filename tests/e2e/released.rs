@@ -3,10 +3,11 @@
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::harness::{loadcell, project};
+use crate::harness::loadcell;
+use crate::plugins::component;
 
 fn released(name: &str, sha256: &str) -> Vec<u8> {
-    let bytes = std::fs::read(project().join(format!("tests/plugins/released/{name}.wasm"))).unwrap();
+    let bytes = component(&format!("tests/plugins/released/{name}.wasm"));
     let digest = format!("{:x}", Sha256::digest(&bytes));
     assert_eq!(digest, sha256, "{name} must stay as it was released");
     bytes

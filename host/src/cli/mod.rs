@@ -6,6 +6,7 @@ mod live;
 mod plugin;
 mod progress;
 mod results;
+mod resume;
 mod run;
 mod signals;
 mod sim;
@@ -34,6 +35,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         .arg_required_else_help(true)
         .disable_help_subcommand(true)
         .subcommand(Command::new("run").about(run::ABOUT).args(run::common_flags()))
+        .subcommand(resume::command())
         .subcommands(results::commands())
         .subcommand(plugin::command())
         .subcommand(sim::command())
@@ -48,6 +50,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         Some(COMPILE_COMMAND) => Runtime::new().and_then(|runtime| runtime.serve_as_compiler()).map(|()| 0),
         _ => match top.clone().get_matches_from(arguments).subcommand() {
             Some(("plugin", matches)) => plugin::run(matches),
+            Some(("resume", matches)) => resume::resume(matches),
             Some(("report", matches)) => results::report(matches),
             Some(("compare", matches)) => results::compare(matches),
             Some(("schema", matches)) => results::schema(matches),

@@ -44,17 +44,6 @@ impl Progress {
     }
 }
 
-/// For `--quiet`.
-pub struct Silence;
-
-impl Observer for Silence {
-    fn note(&self, _: &str) {}
-    fn progress(&self, _: &str) {}
-    fn stage_started(&self, _: &Opening) {}
-    fn stage_running(&self, _: &StageView) {}
-    fn stage_ended(&self, _: Option<&StageRecord>) {}
-}
-
 impl Observer for Progress {
     fn note(&self, line: &str) {
         self.shown().draw(&format!("{line}\n"), &[]);

@@ -45,19 +45,16 @@ fn open_runs(matches: &ArgMatches) -> Result<Vec<SavedRun>> {
 /// A reader that leaves early, as `head` does, is no failure.
 fn print(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let mut out = BufWriter::new(std::io::stdout().lock());
-    match write(&mut out) {
-        Err(_)
-            if out
-                .write_all(b"\n")
-                .and_then(|()| out.flush())
-                .is_err_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
-        {
-            Ok(())
-        }
-        written => written.and(
-            out.flush().or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error.into()) }),
-        ),
-    }
+    let is_closed = |cause: &(dyn std::error::Error + 'static)| {
+        let in_csv = || match cause.downcast_ref::<csv::Error>()?.kind() {
+            csv::ErrorKind::Io(error) => Some(error),
+            _ => None,
+        };
+        cause.downcast_ref().or_else(in_csv).is_some_and(|error: &std::io::Error| error.kind() == ErrorKind::BrokenPipe)
+    };
+    write(&mut out)
+        .and_then(|()| Ok(out.flush()?))
+        .or_else(|error| if error.chain().any(is_closed) { Ok(()) } else { Err(error) })
 }
 
 pub fn report(matches: &ArgMatches) -> Result<u8> {

@@ -2,18 +2,18 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{Arg, Command};
 
-use super::progress::{Progress, Silence};
+use super::progress::Progress;
 use super::{BAD_INPUT, FAILED, INTERRUPTED, complain, flags, signals, summary};
 use crate::plugin::{Kind, Parameter, Plugin, Runtime};
-use crate::present::{figure, write_page};
-use crate::report::{Report, SavedRun, Status};
-use crate::run::{Interrupt, Observer};
+use crate::present::{shell_command, unmet_requirements, write_page};
+use crate::report::{SavedRun, Status};
+use crate::run::{Interrupt, Observer, Silence};
 use crate::scenario::settings::{self, SETTINGS, Shape};
 use crate::scenario::{self, Given, LIBRARY_SWITCHES, Problems, Scenario};
 
@@ -26,11 +26,16 @@ pub fn run(arguments: &[OsString]) -> Result<u8> {
     let mut scenario = read_scenario(arguments)?;
     let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     scenario.command = scenario::without_its_secrets(&words, &scenario.record);
+    carry_out(scenario, None)
+}
+
+/// Runs the scenario, or the rest of it that a folder lacks, and shows the outcome.
+pub fn carry_out(scenario: Scenario, resumed: Option<PathBuf>) -> Result<u8> {
     let prints_json = scenario.prints_json;
     let observer: Arc<dyn Observer> = if scenario.is_quiet { Arc::new(Silence) } else { Arc::new(Progress::default()) };
     let interrupt = Arc::new(Interrupt::default());
     signals::forward_to(interrupt.clone())?;
-    let finished = crate::run::run(scenario, observer.clone(), interrupt)?;
+    let finished = crate::run::run(scenario, resumed.as_deref(), observer.clone(), interrupt)?;
 
     let text = match prints_json {
         true => serde_json::to_string_pretty(&finished.report)? + "\n",
@@ -43,30 +48,29 @@ pub fn run(arguments: &[OsString]) -> Result<u8> {
         Ok(page) => observer.note(&format!("Charts: {}", page.display())),
         Err(error) => super::note(&format!("There is no report.html ({error:#}); `loadcell report` makes it.")),
     }
-    let unmet = unmet_requirements(&finished.report);
-    unmet.iter().for_each(|line| complain(line));
+    if finished.can_resume {
+        let folder = finished.folder.to_string_lossy();
+        observer.note(&format!("To go on: {}", shell_command(["loadcell", "resume", &folder].into_iter())));
+    }
+    let by_requirements = judge_requirements(&serde_json::json!(finished.report));
     Ok(match finished.failure {
         Some(failure) => {
             complain(&failure.message);
             if failure.is_bad_input && finished.report.stages.is_empty() { BAD_INPUT } else { FAILED }
         }
         None if finished.report.status == Status::Interrupted => INTERRUPTED,
-        None if !unmet.is_empty() => FAILED,
-        None => 0,
+        None => by_requirements,
     })
 }
 
-fn unmet_requirements(report: &Report) -> Vec<String> {
-    let checks =
-        report.stages.iter().flat_map(|stage| stage.requirements.iter().map(move |check| (&stage.label, check)));
-    let unmet = checks.filter(|(_, check)| !check.passed).map(|(label, check)| {
-        let value = check.value.map_or("not measured".into(), |value| figure(Some(value)));
-        format!("{label}: {} does not hold: it is {value}", check.expression)
-    });
-    unmet.collect()
+/// Names those that do not hold, and gives the exit status for that.
+pub fn judge_requirements(report: &serde_json::Value) -> u8 {
+    let unmet = unmet_requirements(report);
+    unmet.iter().for_each(|line| complain(line));
+    if unmet.is_empty() { 0 } else { FAILED }
 }
 
-fn read_scenario(arguments: &[OsString]) -> Result<Scenario> {
+pub fn read_scenario(arguments: &[OsString]) -> Result<Scenario> {
     // Without its quotes, the header's value would be shown back as an unknown argument.
     let is_unquoted = |pair: &[OsString]| pair[0] == "--header" && pair[1].to_string_lossy().ends_with(':');
     anyhow::ensure!(!arguments.windows(2).any(is_unquoted), "--header: write 'Name: value', with the quotes");

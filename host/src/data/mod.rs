@@ -19,11 +19,13 @@ mod units;
 
 use std::io;
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::{Map, Value};
+use sha2::Digest;
 
 pub use dates::DateOrder;
 pub use dialogue::{Message, Role};
@@ -31,7 +33,7 @@ pub use record::Columns;
 pub use table::Row;
 pub use units::Unit;
 
-use crate::text::{counted, printable};
+use crate::text::{counted, hex, printable};
 use crate::workload::Tokenizer;
 use table::{Details, Table, TableWriter};
 
@@ -52,6 +54,7 @@ pub struct Options<'a> {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Facts {
     pub format: &'static str,
+    pub digest: String,
     /// The first row's columns that are read, by their roles, and those that are not.
     pub columns: Map<String, Value>,
     pub unread_columns: Vec<String>,
@@ -133,9 +136,15 @@ impl Data {
     pub fn load(path: &Path, options: &Options) -> Result<Self> {
         let name = printable(&path.display().to_string(), 300);
         let mut reader = rows::Reader::new(options)?;
-        layout::read(source::open(path).with_context(|| name.clone())?, &options.columns, |record| reader.add(record))
-            .map_err(|problem| problem.in_file(&name))?;
-        let read = reader.finish().with_context(|| name.clone())?;
+        let digest = Rc::default();
+        layout::read(
+            source::open(path, Rc::clone(&digest)).with_context(|| name.clone())?,
+            &options.columns,
+            |record| reader.add(record),
+        )
+        .map_err(|problem| problem.in_file(&name))?;
+        let mut read = reader.finish().with_context(|| name.clone())?;
+        read.facts.digest = format!("sha256:{}", hex(&digest.take().finalize()));
         ensure!(read.rows.len() > 0, "{name} has no usable row. {}", read.facts.notes.join(" "));
         Self::arrange(read).context(table::NO_ROOM)
     }

@@ -1,6 +1,6 @@
 //! From a file as people save it to UTF-8 lines that end in LF.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail};
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use sha2::{Digest, Sha256};
 
 /// Room for a prompt of several million tokens.
 pub const MAX_ROW_BYTES: usize = 32 << 20;
@@ -33,8 +34,10 @@ pub struct Source {
     pub row_bytes: Rc<Cell<usize>>,
 }
 
-pub fn open(path: &Path) -> Result<Source> {
-    let (magic, file) = peek(File::open(path).context("cannot read it")?, 2).context("cannot read it")?;
+/// `digest` takes in the file's bytes as they are read, since a pipe can be read only once.
+pub fn open(path: &Path, digest: Rc<RefCell<Sha256>>) -> Result<Source> {
+    let (magic, file) =
+        peek(Digested(File::open(path).context("cannot read it")?, digest), 2).context("cannot read it")?;
     let unpacked: Box<dyn Read> = if magic == [0x1f, 0x8b] { Box::new(MultiGzDecoder::new(file)) } else { file };
     let (magic, bytes) = peek(unpacked, 8).context("cannot read it")?;
     if let Some((_, kind)) = OTHER_FORMATS.iter().find(|format| magic.starts_with(format.0)) {
@@ -65,6 +68,14 @@ fn peek(mut reader: impl Read + 'static, bytes: u64) -> io::Result<(Vec<u8>, Box
     let mut head = Vec::new();
     reader.by_ref().take(bytes).read_to_end(&mut head)?;
     Ok((head.clone(), Box::new(Cursor::new(head).chain(reader))))
+}
+
+struct Digested(File, Rc<RefCell<Sha256>>);
+
+impl Read for Digested {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&read| self.1.borrow_mut().update(&buffer[..read]))
+    }
 }
 
 /// Turns CRLF and CR into LF, and refuses a row that has no end.

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::objectives::{MISSES, Verdict};
@@ -13,7 +13,7 @@ use super::objectives::{MISSES, Verdict};
 /// The normal quantile for a 95% interval.
 const Z: f64 = 1.959_963_984_540_054;
 
-#[derive(Default)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Tally {
     pub met: u64,
     pub judged: u64,

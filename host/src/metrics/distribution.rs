@@ -1,7 +1,7 @@
 //! A metric's values, in bounded memory, with confidence intervals.
 
 use hdrhistogram::Histogram;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// Percentiles are exact up to this many values, and within 0.1% beyond.
@@ -10,7 +10,7 @@ const MAX_EXACT: usize = 16_384;
 const HISTOGRAM_SCALE: f64 = 1e6;
 const MAX_BATCHES: usize = 32;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Distribution {
     count: u64,
     mean: f64,
@@ -19,6 +19,7 @@ pub struct Distribution {
     min: f64,
     max: f64,
     exact: Vec<f64>,
+    #[serde(with = "as_counts")]
     histogram: Option<Histogram<u64>>,
     /// Sums of runs of neighbouring values, each `1 << batch_shift` long.
     batch_sums: Vec<f64>,
@@ -69,7 +70,7 @@ impl Distribution {
         if self.histogram.is_none() && self.exact.len() < MAX_EXACT {
             return self.exact.push(value);
         }
-        let histogram = self.histogram.get_or_insert_with(|| Histogram::new(3).expect("3 digits are allowed"));
+        let histogram = self.histogram.get_or_insert_with(empty_histogram);
         for value in std::mem::take(&mut self.exact).into_iter().chain([value]) {
             histogram.record((value * HISTOGRAM_SCALE).round() as u64).expect("the histogram grows to fit");
         }
@@ -184,6 +185,30 @@ impl FromIterator<f64> for Distribution {
         let mut distribution = Self::default();
         values.into_iter().for_each(|value| distribution.record(value));
         distribution
+    }
+}
+
+fn empty_histogram() -> Histogram<u64> {
+    Histogram::new(3).expect("3 digits are allowed")
+}
+
+/// Stores a histogram as its values and their counts.
+mod as_counts {
+    use serde::de::Error;
+
+    use super::*;
+
+    pub fn serialize<S: serde::Serializer>(histogram: &Option<Histogram<u64>>, out: S) -> Result<S::Ok, S::Error> {
+        let steps = histogram.iter().flat_map(Histogram::iter_recorded);
+        steps.map(|step| (step.value_iterated_to(), step.count_at_value())).collect::<Vec<_>>().serialize(out)
+    }
+
+    pub fn deserialize<'a, D: serde::Deserializer<'a>>(input: D) -> Result<Option<Histogram<u64>>, D::Error> {
+        let mut histogram = None;
+        for (value, count) in Vec::<(u64, u64)>::deserialize(input)? {
+            histogram.get_or_insert_with(empty_histogram).record_n(value, count).map_err(D::Error::custom)?;
+        }
+        Ok(histogram)
     }
 }
 

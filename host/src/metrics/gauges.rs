@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::sensors::{Reading, Sensor, THROTTLE_REASONS, Value};
 use crate::clock::to_s;
@@ -18,10 +18,10 @@ const USUAL_GAP_S: f64 = 1.0;
 const TOO_SHORT: &str = "no reading fell in the measuring window";
 
 /// By GPU and sensor. The GPU is empty for the figure of them all, and for what is no GPU's.
-#[derive(Default)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Gauges(BTreeMap<(String, Sensor), Series>);
 
-#[derive(Default)]
+#[derive(Default, Deserialize, Serialize)]
 struct Series {
     last: Option<(u64, f64)>,
     covered_s: f64,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use loadcell_wire::{Fault, FaultKind};
+use serde::{Deserialize, Serialize};
 
 use super::attainment::Tally;
 use super::distribution::Distribution;
@@ -23,7 +24,7 @@ const MAX_DISTINCT_ERRORS: usize = 100;
 const REPLY_CHARS: usize = 120;
 
 /// What the stage was meant to be like.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Expectations {
     /// The measuring window; it closes earlier if the stage does.
     pub window_ns: Range<u64>,
@@ -43,7 +44,7 @@ pub struct Expectations {
     pub cost_per_hour: Option<f64>,
 }
 
-#[derive(Default)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Ledger {
     pub(super) expected: Expectations,
     pub(super) open_loop: bool,

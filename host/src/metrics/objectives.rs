@@ -1,6 +1,6 @@
 //! Whether one request met the user's latency objectives.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::expression::{Comparison, Expression};
 use super::{Figures, Metric, Outcome, Sample};
@@ -12,10 +12,10 @@ const JUDGED: [Metric; 4] = [Metric::Ttft, Metric::Ttfa, Metric::Tpot, Metric::E
 pub const MISSES: [&str; 5] = ["ttft_ms", "ttfa_ms", "tpot_ms", "e2e_ms", "failed"];
 
 /// The limit on each of [`JUDGED`], in milliseconds.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub struct Objectives([Option<f64>; JUDGED.len()]);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Verdict {
     Met,
     /// A bit for each of [`MISSES`].
@@ -101,11 +101,5 @@ fn least_ms(metric: Metric, sample: &Sample, sent_ns: u64) -> f64 {
         }
         (Metric::Tpot, _) => 0.0,
         _ => since_ms(sent_ns),
-    }
-}
-
-impl Serialize for Objectives {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.limits())
     }
 }

@@ -28,8 +28,8 @@ impl Ledger {
         self.closed.then_some(self.last_event_ns)
     }
 
-    pub fn read_events(&self, cursor: &mut u64) -> (Vec<Moment>, u64) {
-        self.recent.read(cursor)
+    pub fn read_events(&self, first: u64) -> (Vec<Moment>, u64) {
+        self.recent.read(first)
     }
 
     /// Whether the target has turned away many requests, for its address, the key or the model's

@@ -2,13 +2,15 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Figures, Metric};
 use crate::clock::to_s;
 use crate::scheduler::{Order, Phase};
 
 const MAX_KEPT: usize = 32_768;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
 pub enum Kind {
     Sent,
     FirstOutput,
@@ -18,7 +20,7 @@ pub enum Kind {
 }
 
 /// Something that happened to a request, with the figures known by then.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Moment {
     pub kind: Kind,
     pub order: Order,
@@ -66,7 +68,7 @@ impl Moment {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Recent {
     moments: VecDeque<Moment>,
     dropped: u64,
@@ -81,12 +83,10 @@ impl Recent {
         self.moments.push_back(moment);
     }
 
-    /// The events from `cursor` on, and how many of those are no longer kept. Moves the cursor past them.
-    pub fn read(&self, cursor: &mut u64) -> (Vec<Moment>, u64) {
-        let missed = self.dropped.saturating_sub(*cursor);
-        let moments = self.moments.range(cursor.saturating_sub(self.dropped) as usize..).copied().collect();
-        *cursor = self.dropped + self.moments.len() as u64;
-        (moments, missed)
+    /// The events from the `first` on, and how many of those are no longer kept.
+    pub fn read(&self, first: u64) -> (Vec<Moment>, u64) {
+        let moments = self.moments.iter().skip(first.saturating_sub(self.dropped) as usize);
+        (moments.copied().collect(), self.dropped.saturating_sub(first))
     }
 
     pub fn since(&self, from_ns: u64) -> impl Iterator<Item = &Moment> + Clone {

@@ -1,7 +1,7 @@
 //! One request's instants, and the figures derived from them.
 
 use loadcell_wire::{Fault, Reply};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::clock::to_ms;
 use crate::scheduler::Order;
@@ -36,7 +36,7 @@ pub struct Sample {
 }
 
 /// Where a token count came from, best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum TokenSource {
     Server,
@@ -93,8 +93,24 @@ impl Metric {
 }
 
 /// A request's value of each metric that it has one for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
+#[serde(from = "Sparse", into = "Sparse")]
 pub struct Figures([f64; Metric::ALL.len()]);
+
+/// Most are absent, and then take one byte to store.
+type Sparse = [Option<f64>; Metric::ALL.len()];
+
+impl From<Sparse> for Figures {
+    fn from(values: Sparse) -> Self {
+        Self(values.map(|value| value.unwrap_or(f64::NAN)))
+    }
+}
+
+impl From<Figures> for Sparse {
+    fn from(figures: Figures) -> Self {
+        Metric::ALL.map(|(metric, _)| figures.get(metric))
+    }
+}
 
 impl Figures {
     /// NaN stands for absent, which halves the size of the tens of thousands that are kept.

@@ -1,6 +1,8 @@
 //! What the hardware and the server can tell, under names that are the same for every source.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub enum Sensor {
     Cpu,
     Ram,

@@ -1,7 +1,7 @@
 //! A stage's figures, as the report holds them.
 
 use loadcell_wire::Fault;
-use serde::ser::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::attainment::Attainment;
 use super::distribution::Statistics;
@@ -10,7 +10,7 @@ use super::turns::TurnSummary;
 use super::{Ledger, Metric, TokenSource, Warning};
 use crate::clock::{to_ns, to_s};
 
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 pub struct Summary {
     pub stop_reason: String,
     /// The length of the measuring window.
@@ -37,7 +37,7 @@ pub struct Summary {
 }
 
 /// `sent` is the sum of the next three, and leaves out the rest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Requests {
     pub sent: u64,
     pub succeeded: u64,
@@ -49,7 +49,7 @@ pub struct Requests {
     pub reconnects: u64,
 }
 
-#[derive(Debug, serde::Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Throughput {
     pub requests_per_s: Option<f64>,
     pub output_tokens_per_s: Option<f64>,
@@ -73,7 +73,7 @@ impl Serialize for Metrics {
     }
 }
 
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 pub struct Tokens {
     pub asked_prompt_mean: Option<f64>,
     pub asked_output_mean: Option<f64>,
@@ -85,7 +85,7 @@ pub struct Tokens {
     pub cached_share: Option<f64>,
 }
 
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 pub struct ErrorCount {
     pub count: u64,
     #[serde(flatten)]
@@ -93,7 +93,7 @@ pub struct ErrorCount {
 }
 
 /// How hard the load generator itself had to work.
-#[derive(Clone, Copy, Default, serde::Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub struct ClientLoad {
     pub workers: usize,
     /// The share of the stage for which the busiest worker was on a processor.

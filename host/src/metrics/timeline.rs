@@ -1,10 +1,12 @@
 //! What happened when in the measuring window, in a bounded number of equal buckets.
 
+use serde::{Deserialize, Serialize};
+
 use crate::clock::{NS_PER_S, to_s};
 
 const MAX_BUCKETS: usize = 2048;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub struct Bucket {
     pub output_tokens: f64,
     pub due: f64,
@@ -15,6 +17,7 @@ pub struct Bucket {
 }
 
 /// Times are from the window's start.
+#[derive(Deserialize, Serialize)]
 pub struct Timeline {
     buckets: Vec<Bucket>,
     /// A bucket is `1 << width_shift` nanoseconds wide: about 1 ms at first, doubling as needed.

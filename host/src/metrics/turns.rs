@@ -1,6 +1,6 @@
 //! Figures for each turn of a stage's sessions, since later turns have longer prompts and warmer caches.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::distribution::{Distribution, Statistics};
 use super::{Figures, Metric, Outcome, Sample};
@@ -9,10 +9,10 @@ use super::{Figures, Metric, Outcome, Sample};
 const MAX_TURNS: usize = 32;
 const METRICS: [Metric; 4] = [Metric::Ttft, Metric::Tpot, Metric::E2e, Metric::PromptTokens];
 
-#[derive(Default)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Turns(Vec<Tally>);
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 struct Tally {
     succeeded: u64,
     distributions: [Distribution; METRICS.len()],

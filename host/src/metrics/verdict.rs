@@ -1,6 +1,6 @@
 //! Whether a stage's figures can be trusted. `docs/warnings.md` states each rule.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Expectations, Ledger, Metric, Outcome, Sample, Summary, TokenSource};
 use crate::clock::{NS_PER_MS, to_s};
@@ -15,7 +15,7 @@ const COLD_LOAD_MS: f64 = 500.0;
 /// A chat template opens every prompt alike, so a cache hit of up to this length is to be expected.
 const MAX_TEMPLATE_TOKENS: u64 = 128;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Warning {
     pub code: String,
     /// The likely cause, and what to try.
@@ -23,7 +23,7 @@ pub struct Warning {
 }
 
 /// What single requests showed. Counts are of measured requests, unless they say otherwise.
-#[derive(Default)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Evidence {
     /// Whether any request, in any phase, got output.
     pub answered: bool,

@@ -9,7 +9,7 @@ use wasmtime::{Result, Store, ensure};
 use self::bindings::loadcell::plugin::restrain::{self, Scope};
 use super::observe::ViewHandle;
 use super::sandbox::{self, FUEL_BUDGET, Sandbox, Setting, State, checked_ns};
-use super::{Configured, RunContext, StageView};
+use super::{Configured, Journal, RunContext, StageView};
 use crate::scheduler::{Ending, Rules};
 use crate::text::printable;
 
@@ -38,10 +38,17 @@ pub enum Control {
     Checking(Option<Stop>),
 }
 
+#[derive(serde::Deserialize, serde::Serialize)]
+enum Call {
+    Begin,
+    Check,
+}
+
 /// One running instance of a constraint.
 pub struct Constraint {
     name: String,
     sandbox: Sandbox,
+    journal: Journal,
     exports: bindings::Constraint,
     /// One handle for the whole stage, since it holds the constraint's place in the events.
     view: Option<Resource<ViewHandle>>,
@@ -62,17 +69,19 @@ impl Constraint {
         let component = &constraint.plugin.component;
         let mut sandbox = sandbox::store(component, Some(Setting::new(constraint, run)))?;
         let exports = sandbox.attempt(|store| instantiate(component, store))?;
-        Ok(Self { name: constraint.plugin.description.name.clone(), sandbox, exports, view: None })
+        Ok(Self {
+            name: constraint.plugin.description.name.clone(),
+            sandbox,
+            journal: run.journal.clone(),
+            exports,
+            view: None,
+        })
     }
 
     /// Shows the constraint a new stage, whose limits it may lower.
     pub fn begin(&mut self, stage: &Arc<StageView>, rules: &mut Rules) -> anyhow::Result<()> {
-        let old = self.view.take();
-        self.view = Some(self.sandbox.attempt(|store| {
-            let table = &mut store.data_mut().table;
-            old.map(|old| table.delete(old)).transpose()?;
-            Ok(table.push(ViewHandle::new(stage.clone()))?)
-        })?);
+        self.journal.record("call", &Call::Begin);
+        self.turn_to(stage)?;
         if let Control::Beginning(lowered) = self.call(Control::Beginning(Box::new(rules.clone())))? {
             *rules = *lowered;
         }
@@ -80,7 +89,32 @@ impl Constraint {
     }
 
     pub fn check(&mut self) -> anyhow::Result<Option<Stop>> {
+        self.journal.record("call", &Call::Check);
         Ok(if let Control::Checking(stop) = self.call(Control::Checking(None))? { stop } else { None })
+    }
+
+    /// Calls the constraint as an earlier attempt did for this stage, up to that place in its journal.
+    pub fn replay(&mut self, stage: &Arc<StageView>, until: u64) -> anyhow::Result<()> {
+        while self.journal.position() < until {
+            match self.sandbox.attempt(|_| self.journal.replay("call"))? {
+                Some(Call::Begin) => {
+                    self.turn_to(stage).and_then(|()| self.call(Control::Beginning(Box::default())))?
+                }
+                Some(Call::Check) => self.call(Control::Checking(None))?,
+                None => break,
+            };
+        }
+        Ok(())
+    }
+
+    fn turn_to(&mut self, stage: &Arc<StageView>) -> anyhow::Result<()> {
+        let old = self.view.take();
+        self.view = Some(self.sandbox.attempt(|store| {
+            let table = &mut store.data_mut().table;
+            old.map(|old| table.delete(old)).transpose()?;
+            Ok(table.push(ViewHandle::new(stage.clone()))?)
+        })?);
+        Ok(())
     }
 
     fn call(&mut self, control: Control) -> anyhow::Result<Control> {

@@ -1,9 +1,12 @@
 //! The `observe` interface: how both kinds of plugin read a stage.
 
+use std::hash::Hash;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use loadcell_wire::FaultKind;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use wasmtime::component::Resource;
 use wasmtime::{Result, ensure};
@@ -18,6 +21,7 @@ use crate::text::printable;
 /// and the workers never touch it.
 #[derive(Default)]
 pub struct StageView {
+    /// Its place among the measured stages of its repeat.
     pub index: u32,
     pub clock: OnceLock<Clock>,
     /// The time, where there is no clock.
@@ -69,6 +73,15 @@ pub struct EventBatch {
 }
 
 impl State {
+    fn observed<T: Serialize + DeserializeOwned>(
+        &mut self,
+        view: &Resource<ViewHandle>,
+        question: impl Hash,
+        read: impl FnOnce(&StageView) -> T,
+    ) -> Result<T> {
+        self.journalled(question, |state| Ok(read(&state.table.get(view)?.stage)))
+    }
+
     /// The remarks on a stage, for one under this name.
     fn remarks(&self, view: &Resource<ViewHandle>, name: &str) -> Result<MutexGuard<'_, Remarks>> {
         let is_plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'));
@@ -95,7 +108,7 @@ impl observe::HostView for State {
     }
 
     fn elapsed_s(&mut self, view: Resource<ViewHandle>) -> Result<f64> {
-        Ok(to_s(self.table.get(&view)?.stage.elapsed_ns()))
+        self.observed(&view, "elapsed-s", |stage| to_s(stage.elapsed_ns()))
     }
 
     fn metric(
@@ -106,29 +119,32 @@ impl observe::HostView for State {
         last_s: Option<f64>,
     ) -> Result<Result<Option<f64>, String>> {
         let last_ns = last_s.map(|last_s| checked_ns("a metric's window", last_s)).transpose()?;
-        let stage = &self.table.get(&view)?.stage;
-        let now_ns = stage.elapsed_ns();
-        Ok(stage.ledger().figure(&name, &statistic, now_ns, last_ns))
+        self.observed(&view, ("metric", &name, &statistic, last_ns), |stage| {
+            let now_ns = stage.elapsed_ns();
+            stage.ledger().figure(&name, &statistic, now_ns, last_ns)
+        })
     }
 
     fn events(&mut self, view: Resource<ViewHandle>) -> Result<Resource<EventBatch>> {
-        let view = self.table.get_mut(&view)?;
-        let (moments, missed) = view.stage.ledger().read_events(&mut view.next_event);
+        let first = self.table.get(&view)?.next_event;
+        let (moments, missed) = self.observed(&view, "events", |stage| stage.ledger().read_events(first))?;
+        self.table.get_mut(&view)?.next_event += missed + moments.len() as u64;
         self.grow(size_of_val(&moments[..]))?;
         Ok(self.table.push(EventBatch { moments, missed })?)
     }
 
     fn stop_reason(&mut self, view: Resource<ViewHandle>) -> Result<Option<String>> {
-        Ok(self.table.get(&view)?.stage.ledger().stop_reason())
+        self.observed(&view, "stop-reason", |stage| stage.ledger().stop_reason())
     }
 
     fn halts_escalation(&mut self, view: Resource<ViewHandle>) -> Result<bool> {
-        Ok(self.table.get(&view)?.stage.ledger().halts_escalation())
+        self.observed(&view, "halts-escalation", |stage| stage.ledger().halts_escalation())
     }
 
     fn commonest_error(&mut self, view: Resource<ViewHandle>) -> Result<Option<String>> {
-        let mut fault =
-            self.table.get(&view)?.stage.ledger().errors_by_count().into_iter().next().map(|error| error.fault);
+        let commonest =
+            |stage: &StageView| stage.ledger().errors_by_count().into_iter().next().map(|error| error.fault);
+        let mut fault = self.observed(&view, "commonest-error", commonest)?;
         if let Some(fault) = fault.as_mut().filter(|fault| fault.status.is_some() || fault.kind == FaultKind::Server)
             && self.run()?.has_private_prompts
         {

@@ -66,6 +66,8 @@ pub trait Conductor: Send {
     fn plan_stages(&mut self, count: u32);
     fn conclude(&mut self, conclusion: Map<String, Value>);
     fn start(&mut self, plan: StagePlan) -> Result<Arc<StageView>, String>;
+    /// In place of `start`, for the next stage that an earlier attempt finished.
+    fn restore(&mut self) -> anyhow::Result<Arc<StageView>>;
     fn instruct(&mut self, instruction: Instruction);
     /// False once sending has stopped.
     fn wait(&mut self, until: Until) -> bool;
@@ -154,7 +156,9 @@ impl State {
     }
 
     fn wait(&mut self, stage: &Resource<StageHandle>, until: Until) -> Result<bool> {
-        Ok(self.is_running(stage)? && self.while_waiting(stage, |conductor| conductor.wait(until))?)
+        Ok(self.is_running(stage)?
+            && self
+                .journalled(("wait", until), |state| state.while_waiting(stage, |conductor| conductor.wait(until)))?)
     }
 
     /// Credits the stage time that passes, real or virtual, as fuel.
@@ -166,7 +170,7 @@ impl State {
         let view = self.started_view(stage)?;
         let before_ns = view.elapsed_ns();
         let answer = wait(&mut *self.conductor()?);
-        self.waited_ns = view.elapsed_ns().saturating_sub(before_ns);
+        self.waited_ns += view.elapsed_ns().saturating_sub(before_ns);
         Ok(answer)
     }
 
@@ -211,7 +215,7 @@ fn check_streams(streams: u32) -> Result<()> {
 
 impl drive::Host for State {
     fn models(&mut self) -> Result<Result<Vec<String>, String>> {
-        Ok(self.conductor()?.models())
+        self.journalled("models", |state| Ok(state.conductor()?.models()))
     }
 
     fn plan_stages(&mut self, count: u32) -> Result<()> {
@@ -219,7 +223,13 @@ impl drive::Host for State {
     }
 
     fn is_over(&mut self) -> Result<bool> {
-        Ok(self.conductor()?.is_over())
+        let journal = self.run()?.journal.clone();
+        let is_over = !journal.is_replaying() && self.conductor()?.is_over();
+        // What the profile does on hearing this must not be replayed, or it would end the resumed run too.
+        if is_over {
+            journal.give_up();
+        }
+        Ok(is_over)
     }
 
     fn conclude(&mut self, json: String) -> Result<()> {
@@ -356,12 +366,19 @@ impl drive::HostStage for State {
             "it went over the limit of {MAX_EMPTY_STAGES} stages in a row that send nothing"
         );
         let plan = std::mem::take(self.plan(&stage)?);
-        let started = self.conductor()?.start(plan);
-        if let Ok(view) = &started {
-            self.table.get_mut(&stage)?.progress = Progress::Running(view.clone());
+        let mut started = None;
+        let answer = self.journalled(("start", plan.label.clone()), |state| {
+            Ok(state.conductor()?.start(plan).map(|view| started = Some(view)))
+        })?;
+        if answer.is_ok() {
+            let view = match started {
+                Some(view) => view,
+                None => self.conductor()?.restore().map_err(|error| format_err!("{error:#}"))?,
+            };
+            self.table.get_mut(&stage)?.progress = Progress::Running(view);
             self.driving()?.stage_is_running = true;
         }
-        Ok(started.map(drop))
+        Ok(answer)
     }
 
     fn wait_until(&mut self, stage: Resource<StageHandle>, time_s: f64) -> Result<bool> {
@@ -386,6 +403,8 @@ impl drive::HostStage for State {
         let progress = &mut self.table.get_mut(&stage)?.progress;
         if let Progress::Running(view) = progress {
             *progress = Progress::Finished(view.clone());
+            // Finishing commits the journal, so a replay ends just here.
+            self.journalled("finish", |_| Ok(()))?;
             self.while_waiting(&stage, |conductor| conductor.finish())?;
             let is_empty = self.started_view(&stage)?.ledger().is_empty();
             let driving = self.driving()?;

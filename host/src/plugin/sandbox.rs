@@ -17,7 +17,8 @@ use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, Was
 use super::profile::Driving;
 use super::profile::loadcell::plugin::{context, observe};
 use super::world::UPGRADE;
-use super::{Configured, Grants};
+use super::{Configured, Grants, Journal};
+use crate::files::checksum;
 use crate::metrics::Objectives;
 use crate::text::printable;
 
@@ -38,7 +39,7 @@ const MAX_NAMED_S: f64 = 1e10;
 /// Takes a line that a plugin wants the user to see.
 pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
 
-/// What every plugin of a run is told.
+/// What a plugin is told of the run, and where its calls lead.
 #[derive(Clone)]
 pub struct RunContext {
     pub seed: u64,
@@ -48,6 +49,7 @@ pub struct RunContext {
     pub has_private_prompts: bool,
     pub log: Log,
     pub progress: Log,
+    pub journal: Journal,
 }
 
 /// What a plugin knows of the run. While it only describes itself, there is none.
@@ -273,6 +275,9 @@ impl context::Host for State {
         let is_flood = self.lines_logged - self.at_last_wait.0 > MAX_LINES_WITHOUT_WAITING;
         ensure!(!is_flood, "it went over the limit of {MAX_LINES_WITHOUT_WAITING} log lines without a wait");
         let Setting { name, run, .. } = self.setting()?;
+        if run.journal.is_replaying() {
+            return Ok(());
+        }
         if self.lines_logged <= MAX_SHOWN_LINES {
             (run.log)(&format!("{name}: {}", printable(&message, 1000)));
         }
@@ -286,12 +291,16 @@ impl context::Host for State {
 
     fn progress(&mut self, status: String, share: Option<f64>) -> wasmtime::Result<()> {
         let percent = share.filter(|share| (0.0..=1.0).contains(share)).map(|share| format!("{:.0}% ", share * 100.0));
-        (self.run()?.progress)(&format!("{}{}", percent.unwrap_or_default(), printable(&status, 200)));
+        if !self.run()?.journal.is_replaying() {
+            (self.run()?.progress)(&format!("{}{}", percent.unwrap_or_default(), printable(&status, 200)));
+        }
         Ok(())
     }
 
     fn read_file(&mut self, path: String) -> wasmtime::Result<Result<Vec<u8>, String>> {
-        Ok(self.run()?.grants.read(&path))
+        let content = self.run()?.grants.read(&path);
+        // The content is part of the question, so that a changed file is noticed without being stored.
+        self.journalled(("read-file", checksum(&content)), |_| Ok(())).map(|()| content)
     }
 }
 

@@ -24,8 +24,9 @@ fn begin(name: &str, values: &str) -> (Constraint, Arc<StageView>) {
     let mut problems = Problems::default();
     let parameters = bind(&plugin.description.parameters, &given, None, &mut problems);
     assert!(problems.is_empty(), "{}", problems.into_error());
-    let (log, (objectives, grants)): (Log, _) = (Arc::new(|_| ()), Default::default());
-    let run = RunContext { seed: 0, objectives, grants, has_private_prompts: false, progress: log.clone(), log };
+    let (log, (objectives, grants, journal)): (Log, _) = (Arc::new(|_| ()), Default::default());
+    let run =
+        RunContext { seed: 0, objectives, grants, has_private_prompts: false, progress: log.clone(), log, journal };
     let (mut constraint, view) =
         (Constraint::new(&Configured { plugin, parameters }, &run).unwrap(), StageView::new(0));
     constraint.begin(&view, &mut Rules::default()).unwrap();

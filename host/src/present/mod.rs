@@ -15,12 +15,12 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 
 pub use schema::{REPORT_SCHEMA, scenario_schema};
-use words::shell_command;
-pub use words::{answer, figure, percent};
+pub use table::Table;
+pub use words::{answer, figure, percent, shell_command, unmet_requirements};
 
 use crate::metrics::Metric;
 use crate::report::{SavedRun, items};
-use table::{Table, csv_cell, markdown_text};
+use table::{csv_cell, markdown_text};
 
 pub const FORMATS: [&str; 6] = ["html", "markdown", "csv", "requests-csv", "junit", "vllm"];
 
@@ -32,14 +32,14 @@ pub fn write_page(run: &SavedRun) -> Result<std::path::PathBuf> {
     crate::files::write_atomically(&path, html::report(run).as_bytes()).map(|()| path)
 }
 
+/// `format` is one of [`FORMATS`], other than the page.
 pub fn export(run: &SavedRun, format: &str, out: &mut dyn Write) -> Result<()> {
     let text = match format {
         "csv" => return stages_csv(run, out),
         "requests-csv" => return requests_csv(run, out),
-        "markdown" => markdown(run),
         "junit" => junit::render(run),
         "vllm" => run.stages().iter().map(|stage| format!("{}\n", vllm::result(&run.report, stage))).collect(),
-        _ => html::report(run),
+        _ => markdown(run),
     };
     Ok(out.write_all(text.as_bytes())?)
 }
@@ -79,6 +79,29 @@ fn stage_table(stages: &[Value]) -> Table {
     )
 }
 
+/// Each repeated load's mean figures, with their standard deviation between the repeats.
+pub fn spread_table(report: &Value) -> Option<Table> {
+    let columns = [
+        ("tokens/s", "output_tokens_per_s"),
+        ("TTFT p50 ms", "ttft_p50_ms"),
+        ("TPOT p50 ms", "tpot_p50_ms"),
+        ("E2E p50 ms", "e2e_p50_ms"),
+    ];
+    let row = |spread: &Value| {
+        let cell = |(_, name)| {
+            let [mean, std] = ["mean", "std"].map(|key| number(spread, &format!("/figures/{name}/{key}")));
+            mean.zip(std)
+                .map_or("-".into(), |(mean, std)| format!("{} ± {:.1}%", figure(Some(mean)), 100.0 * std / mean))
+        };
+        [words::label(spread), text(&spread["repeats"])].into_iter().chain(columns.map(cell)).collect()
+    };
+    let spreads = Some(items(&report["spread"])).filter(|spreads| !spreads.is_empty())?;
+    Some(Table::new(
+        ["mean ± std", "repeats"].into_iter().chain(columns.map(|column| column.0)),
+        spreads.iter().map(row),
+    ))
+}
+
 pub fn number(value: &Value, pointer: &str) -> Option<f64> {
     value.pointer(pointer)?.as_f64()
 }
@@ -94,7 +117,8 @@ pub fn text(value: &Value) -> String {
 
 fn markdown(run: &SavedRun) -> String {
     let mut page = format!("{}\n\n{}", markdown_text(&answer(&run.report)), stage_table(run.stages()).markdown());
-    page.extend(Table::from_rows(&run.report["conclusion"]["table"]).map(|table| format!("\n{}", table.markdown())));
+    let more = [spread_table(&run.report), Table::from_rows(&run.report["conclusion"]["table"])];
+    page.extend(more.iter().flatten().map(|table| format!("\n{}", table.markdown())));
     let warnings: String = words::findings(run.stages())
         .iter()
         .map(|finding| format!("- **{}**: {}\n", markdown_text(&finding.code), markdown_text(&finding.text)))

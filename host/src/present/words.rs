@@ -46,6 +46,8 @@ pub fn answer(report: &Value) -> String {
             .any(|requirement| requirement["passed"] == false)
             .then(|| "A requirement was not met.".into()),
         (report["simulated"] == true).then(|| "These figures are simulated.".into()),
+        (report["conclusion"]["summary"].is_string() && !items(&report["earlier_conclusions"]).is_empty())
+            .then(|| format!("In the last of {} repeats:", items(&report["earlier_conclusions"]).len() + 1)),
         report["conclusion"]["summary"].as_str().map(|summary| printable(summary, 1000)).or(highest),
     ];
     sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
@@ -60,6 +62,15 @@ pub fn unmet_requirement(requirement: &Value) -> Option<String> {
     let value = requirement["value"].as_f64().map_or("not measured".into(), |value| figure(Some(value)));
     (requirement["passed"] == false)
         .then(|| format!("{} does not hold: it is {value}", text(&requirement["expression"])))
+}
+
+/// A line for each, with its stage.
+pub fn unmet_requirements(report: &Value) -> Vec<String> {
+    let of_stage = |stage: &Value| -> Vec<_> {
+        let unmet = items(&stage["requirements"]).iter().filter_map(unmet_requirement);
+        unmet.map(|unmet| format!("{}: {}", label(stage), printable(&unmet, 500))).collect()
+    };
+    items(&report["stages"]).iter().flat_map(of_stage).collect()
 }
 
 /// Each code once, spelled out for the last stage that has it, which is usually the worst.

@@ -3,17 +3,19 @@
 mod folder;
 mod request_log;
 mod saved;
+mod spread;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use folder::Folder;
+pub use folder::{Folder, LogLengths};
 pub use request_log::RequestLog;
 pub use saved::{SavedRequest, SavedRun, items};
+pub use spread::spreads;
 
 use crate::backend::Findings;
 use crate::data::Facts;
-use crate::metrics::{Checked, Objectives, Summary};
+use crate::metrics::{Checked, Summary};
 use crate::plugin::{Kind, Plugin};
 use crate::telemetry::Snapshot;
 
@@ -25,6 +27,8 @@ pub struct Report {
     pub status: Status,
     pub error: Option<String>,
     pub conclusion: Option<Map<String, Value>>,
+    /// Those of the repeats before the last.
+    pub earlier_conclusions: Vec<Option<Map<String, Value>>>,
     pub simulated: bool,
     pub dry_run: bool,
     pub host_version: &'static str,
@@ -33,7 +37,7 @@ pub struct Report {
     pub salt: String,
     pub command: Vec<String>,
     pub scenario: Map<String, Value>,
-    pub objectives: Objectives,
+    pub objectives: Map<String, Value>,
     pub data: Option<Facts>,
     pub plugins: Vec<PluginRecord>,
     pub target: TargetRecord,
@@ -41,7 +45,10 @@ pub struct Report {
     pub snapshot: Snapshot,
     /// One entry for each model that was used.
     pub probes: Vec<Findings>,
+    /// One entry for each time that the run was resumed.
+    pub resumes: Vec<Value>,
     pub stages: Vec<StageRecord>,
+    pub spread: Vec<spread::Spread>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -85,6 +92,8 @@ pub struct StageRecord {
     pub label: String,
     pub model: String,
     pub load: Load,
+    /// From 1.
+    pub repeat: u32,
     #[serde(flatten)]
     pub summary: Summary,
     /// What plugins have added.
@@ -93,7 +102,7 @@ pub struct StageRecord {
 }
 
 /// What was asked for.
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
 pub struct Load {
     /// The most, where the number changed during the stage.
     pub streams: Option<u32>,

@@ -1,290 +1,35 @@
-//! Carries out a profile's stages, and keeps the report up to date on disk.
+//! Carries out a profile's stages, or restores those that an earlier attempt finished.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use anyhow::Context;
 use serde_json::{Map, Value};
 
-use super::greeting::{advise, check_served, greet, not_listed, settle};
+use super::greeting::{advise, check_served};
 use super::real_time::RealTime;
-use super::stage::{Ended, Parts, REFUSED, Running, cancel};
+use super::recovery::Checkpoint;
+use super::session::Session;
+use super::stage::{Ended, Heading, Parts, REFUSED, Running};
 use super::virtual_time::VirtualTime;
-use super::{Failure, Finished, Interrupt, Observer, Opening};
-use crate::backend::{BodyOptions, Findings, Job, Target, Template, block_on};
-use crate::clock::to_ns;
+use super::{Failure, INTERRUPTED, Opening};
+use crate::backend::Job;
 use crate::data::Data;
-use crate::metrics::{Expectations, Ledger, Metric, Warning};
-use crate::plugin::{Conductor, Constraint, DefaultLimits, Remarks, StagePlan, StageView};
-use crate::report::{Folder, Load, Report, StageRecord, Status};
-use crate::scenario::{Address, Scenario};
-use crate::scheduler::{Allowance, Caps, Ending, Input, Instruction, Rules, Scheduler, Until};
+use crate::metrics::{ClientLoad, Expectations, Ledger};
+use crate::plugin::{Conductor, MAX_JOURNAL_BYTES, StagePlan, StageView};
+use crate::report::{Load, StageRecord};
+use crate::scenario::Address;
+use crate::scheduler::{Caps, Input, Instruction, Scheduler, Until};
 use crate::sim::{self, VirtualWorkers};
 use crate::telemetry::Samplers;
-use crate::text::printable;
-use crate::workload::{Lengths, Salt, Script, Workload};
 
-const INTERRUPTED: &str = "the run was interrupted";
-
-pub struct Session {
-    scenario: Arc<Scenario>,
-    target: Arc<Target>,
-    constraints: Vec<Constraint>,
-    folder: Folder,
-    report: Report,
-    observer: Arc<dyn Observer>,
-    interrupt: Arc<Interrupt>,
-    /// By the name that was asked for; `None` is the target's only model.
-    greeted: HashMap<Option<String>, Result<Findings, Failure>>,
-    /// Asked for once, so that a profile cannot send load by asking.
-    models: Option<Result<Vec<String>, Failure>>,
-    allowance: Allowance,
-    samplers: Option<Samplers>,
-    planned_stages: Option<u32>,
-    started_stages: u32,
-    current: Option<Current>,
-    /// For each stage of the report: how many warnings the host gave it, and what plugins have added.
-    remarks: Vec<(usize, Arc<Mutex<Remarks>>)>,
-    /// Why the last call failed. The profile may go on, or make it its own error.
-    refusal: Option<Failure>,
-    /// Ends the run, whatever the profile does.
-    fatal: Option<Failure>,
-}
-
-struct Current {
-    running: Box<dyn Running>,
+pub struct Current {
+    pub running: Box<dyn Running>,
     view: Arc<StageView>,
-    label: String,
-    model: String,
-    load: Load,
-    measured: bool,
+    heading: Heading,
     ends_in_time: bool,
-    /// What was found before the stage began.
-    warning: Option<Warning>,
 }
 
 impl Session {
-    pub fn new(
-        scenario: Arc<Scenario>,
-        target: Target,
-        constraints: Vec<Constraint>,
-        folder: Folder,
-        report: Report,
-        observer: Arc<dyn Observer>,
-        interrupt: Arc<Interrupt>,
-    ) -> anyhow::Result<Self> {
-        let (target, (greeted, planned_stages, started_stages, current, remarks, refusal, fatal)) =
-            (Arc::new(target), Default::default());
-        let settings = scenario.telemetry.as_ref().filter(|_| !report.dry_run);
-        let start = |settings| Samplers::start(settings, &target, scenario.address.is_local(), folder.telemetry_file());
-        Ok(Self {
-            samplers: settings.map(start).transpose()?,
-            models: None,
-            allowance: Allowance::new(scenario.caps),
-            scenario,
-            target,
-            constraints,
-            folder,
-            report,
-            observer,
-            interrupt,
-            greeted,
-            planned_stages,
-            started_stages,
-            current,
-            remarks,
-            refusal,
-            fatal,
-        })
-    }
-
-    /// Takes what the profile's `run` came to, and writes the last report.
-    pub fn close(mut self, mut answer: anyhow::Result<Result<(), String>>) -> Finished {
-        if let Some(current) = &self.current {
-            cancel(current.running.inbox(), "profile-failed");
-            self.finish();
-            answer = answer
-                .map(|answer| answer.and(Err("it returned while a stage was running; `finish` each stage".into())));
-        }
-        let of_profile = match answer {
-            Ok(Ok(())) => self.nothing_measured(),
-            Ok(Err(message)) => {
-                let passed_on = self.refusal.take().filter(|refusal| refusal.message == message);
-                // A profile that gives up before it has sent anything has found fault with its input.
-                let is_bad_input = self.greeted.is_empty() && self.started_stages == 0;
-                let plugin = &self.scenario.profile.plugin;
-                let whose = if plugin.source == "bundled" {
-                    String::new()
-                } else {
-                    format!("the profile `{}` failed: ", plugin.description.name)
-                };
-                Some(passed_on.unwrap_or_else(|| Failure { message: whose + &printable(&message, 2000), is_bad_input }))
-            }
-            Err(error) => Some(Failure::of_run(error)),
-        };
-        let mut failure = self.fatal.take().or(of_profile.filter(|_| !self.interrupt.is_raised()));
-        self.report.error = failure.as_ref().map(|failure| failure.message.clone());
-        self.report.status = match failure {
-            Some(_) => Status::Failed,
-            None if self.interrupt.is_raised() => Status::Interrupted,
-            None => Status::Completed,
-        };
-        if let Err(error) = self.save() {
-            failure.get_or_insert(Failure::of_run(error));
-        }
-        Finished { report: self.report, folder: self.folder.path, failure }
-    }
-
-    fn save(&mut self) -> anyhow::Result<()> {
-        for (stage, (own_warnings, remarks)) in self.report.stages.iter_mut().zip(&self.remarks) {
-            let remarks = remarks.lock().unwrap_or_else(PoisonError::into_inner);
-            stage.figures.clone_from(&remarks.figures);
-            stage.summary.warnings.splice(own_warnings.., remarks.warnings.iter().cloned());
-        }
-        self.report.snapshot = self.samplers.as_ref().map(Samplers::snapshot).unwrap_or_default();
-        self.folder.write(&self.report)
-    }
-
-    fn capped(&self, cap: &str) -> Failure {
-        let (name, value) = (&self.scenario.profile.plugin.description.name, &self.scenario.record[cap]);
-        let value = value.as_str().map_or_else(|| value.to_string(), String::from);
-        Failure::of_run(format!(
-            "the plugin `{name}` was stopped: its load would pass the --{cap} of {value}. Raise that if the load is meant"
-        ))
-    }
-
-    fn nothing_measured(&self) -> Option<Failure> {
-        let summaries = || self.report.stages.iter().map(|stage| &stage.summary);
-        let overran =
-            summaries().flat_map(|summary| &summary.warnings).any(|warning| warning.code == "output-length-differs");
-        if summaries()
-            .any(|summary| summary.requests.succeeded > 0 || (overran && summary.metrics.get(Metric::Ttft).is_some()))
-        {
-            return None;
-        }
-        let cause = match summaries().flat_map(|summary| &summary.errors).max_by_key(|error| error.count) {
-            Some(commonest) => format!("The commonest error: {}", advise(&commonest.fault, &self.target).message),
-            None if let Some(refusal) = &self.refusal => {
-                let message = format!("no request succeeded. The last error: {}", refusal.message);
-                return Some(Failure { message, ..*refusal });
-            }
-            None if self.report.stages.is_empty() => "The profile ran no measured stage.".into(),
-            None if summaries().all(|summary| summary.requests.sent + summary.requests.warmup == 0) => {
-                "The profile sent none.".into()
-            }
-            None => "None had time to finish: raise --max-duration or --drain, or lower --output-tokens.".into(),
-        };
-        Some(Failure::of_run(format!("no request succeeded. {cause}")))
-    }
-
-    fn served(&mut self) -> Result<Vec<String>, Failure> {
-        let list = || {
-            let listing = block_on(self.interrupt.unless_raised(self.target.list_models())).map_err(Failure::of_run)?;
-            listing.ok_or_else(|| Failure::of_run(INTERRUPTED))?.map_err(|fault| not_listed(&fault, &self.target))
-        };
-        self.models.get_or_insert_with(list).clone()
-    }
-
-    fn findings(&mut self, model: Option<String>, skips_probe: bool) -> Result<Findings, Failure> {
-        if let Some(known) = self.greeted.get(&model) {
-            return known.clone();
-        }
-        if let Some(model) = model.as_ref().filter(|_| skips_probe) {
-            return Ok(Findings::unprobed(self.scenario.api, model));
-        }
-        if self.report.dry_run {
-            let findings = Findings::unprobed(self.scenario.api, model.as_deref().unwrap_or(sim::MODEL));
-            return self.greeted.entry(model).or_insert(Ok(findings)).clone();
-        }
-        let greeting = greet(&self.scenario, &self.target, model.as_deref(), &*self.observer);
-        let greeting = block_on(self.interrupt.unless_raised(greeting)).map_err(Failure::of_run)?;
-        let findings = greeting.unwrap_or_else(|| Err(Failure::of_run(INTERRUPTED)));
-        if let Ok(findings) = &findings {
-            self.report.simulated |= findings.model == sim::MODEL;
-            // Counting will be needed, and loading the tokenizer under load could disturb the timing.
-            if let Some(tokenizer) = self.scenario.tokenizer.as_ref().filter(|_| findings.reports_usage == Some(false))
-            {
-                tokenizer.prepare().map_err(Failure::of_run)?;
-            }
-            self.report.probes.push(findings.clone());
-        }
-        self.greeted.entry(model).or_insert(findings).clone()
-    }
-
-    /// The user's limits and the stage's own all hold. The profile's default holds only without any.
-    fn rules(&mut self, plan: &StagePlan, view: &Arc<StageView>) -> Result<Rules, Failure> {
-        let mut rules = if plan.unmeasured { Rules::default() } else { self.scenario.rules.clone() };
-        (rules.concurrency_cap, rules.holds_load) = (plan.concurrency_cap, plan.holds_load);
-        (rules.warmup_requests, rules.warmup_ns) = (plan.warmup_requests, rules.warmup_ns.max(plan.warmup_ns));
-        rules.target_has_served = self.report.stages.iter().any(|stage| stage.summary.requests.succeeded > 0);
-        let mut is_limited = false;
-        if !plan.unmeasured {
-            for constraint in &mut self.constraints {
-                constraint
-                    .begin(view, &mut rules)
-                    .map_err(|error| self.fatal.insert(Failure::of_run(error)).clone())?;
-            }
-            is_limited = rules.requests.value().or(rules.duration_ns.value()).is_some()
-                || self.scenario.constraints.iter().any(|constraint| constraint.plugin.description.is_limit);
-        }
-        let default = (!is_limited).then_some(self.scenario.profile.plugin.description.default_limits);
-        let DefaultLimits { requests, duration_s } = plan.limits.or(default).unwrap_or_default();
-        if let Some(requests) = requests {
-            rules.requests.lower_to(requests, Ending::new("max-requests", false));
-        }
-        if let Some(duration_s) = duration_s {
-            rules.duration_ns.lower_to(to_ns(duration_s), Ending::new("max-duration", false));
-        }
-        (rules.allowance, rules.skipped_sessions) = (self.allowance.clone(), plan.skipped_sessions);
-        let last_ns = plan.opening.iter().filter_map(Instruction::last_ns).max();
-        if rules.requests.value().or(rules.duration_ns.value()).is_none()
-            && last_ns > Some(self.allowance.left.duration_ns)
-        {
-            return Err(self.fatal.insert(self.capped("cap-duration")).clone());
-        }
-        if rules.cooldown_ns > 0 && rules.requests.value().or(rules.duration_ns.value()).is_none() {
-            return Err(Failure::of_input(
-                "--cooldown counts back from a limit, and the stage has none; give --max-duration".into(),
-            ));
-        }
-        rules.check_window(rules.duration_ns.value().unwrap_or(u64::MAX)).map_err(Failure::of_input)?;
-        Ok(rules)
-    }
-
-    /// Token counts that the profile has set replace the user's data too.
-    fn workload(&self, plan: &StagePlan) -> Workload {
-        let mut workload = self.scenario.workload.clone();
-        if let Some(tokens) = plan.prompt_tokens {
-            (workload.prompt_tokens, workload.data, workload.literal) = (Lengths::Exact(tokens), None, None);
-        }
-        if let Some(tokens) = plan.output_tokens {
-            (workload.output_tokens, workload.overrides_output) = (Lengths::Exact(tokens), true);
-        }
-        workload
-    }
-
-    fn job(&self, plan: &StagePlan, findings: &Findings, workload: Workload, purpose: &str) -> Job {
-        let scenario = &self.scenario;
-        let body = BodyOptions { sampling: scenario.body.sampling.or(plan.sampling), ..scenario.body.clone() };
-        let salt = Salt::new(&scenario.salt, &format!("{purpose} {}", self.started_stages));
-        Job {
-            target: self.target.clone(),
-            template: Template::new(scenario.api, &findings.model, &body, &findings.dialect),
-            script: Script::new(workload, salt, findings.tokens_per_word.unwrap_or(1.0), scenario.api.is_chat()),
-            keep_text: plan.keeps_reply || (scenario.tokenizer.is_some() && findings.reports_usage != Some(true)),
-        }
-    }
-
-    fn let_server_settle(&self, plan: &StagePlan, findings: &Findings) -> Result<Option<Warning>, Failure> {
-        let has_cut_off = self.report.stages.last().is_some_and(|stage| stage.summary.has_cut_any);
-        if !has_cut_off || !self.scenario.probes || self.report.dry_run {
-            return Ok(None);
-        }
-        let job = self.job(plan, findings, self.scenario.workload.with_exact(16, 1), "settling");
-        let settling =
-            block_on(self.interrupt.unless_raised(settle(&job, &*self.observer))).map_err(Failure::of_run)?;
-        settling.ok_or_else(|| Failure::of_run(INTERRUPTED))
-    }
-
     fn launch(&self, parts: Parts, job: Job) -> anyhow::Result<Box<dyn Running>> {
         let scenario = &self.scenario;
         Ok(match &scenario.address {
@@ -297,13 +42,22 @@ impl Session {
     }
 
     fn try_start(&mut self, plan: StagePlan) -> Result<Arc<StageView>, Failure> {
-        if let Some(end) = self.fatal.clone().or(self.interrupt.is_raised().then(|| Failure::of_run(INTERRUPTED))) {
+        if self.state.fatal.is_none() {
+            self.state.fatal = self.end_replay().err().map(Failure::of_run);
+        }
+        if let Some(end) = self.state.fatal.clone().or(self.interrupt.is_raised().then(|| Failure::of_run(INTERRUPTED)))
+        {
             return Err(end);
         }
-        let (index, measured) = (self.report.stages.len(), !plan.unmeasured);
-        let view = StageView::new(index as u32);
+        let (index, measured, view) = (self.report.stages.len(), !plan.unmeasured, self.next_view());
         let rules = self.rules(&plan, &view)?;
-        let findings = self.findings(plan.model.clone().or(self.scenario.model.clone()), plan.skips_probe)?;
+        let named = plan.model.clone().or(self.scenario.model.clone());
+        // A resumed run keeps to the model that it began with.
+        let earlier = self.state.found_model.clone().filter(|_| !self.state.greeted.contains_key(&None));
+        let findings = self.findings(named.clone().or(earlier), plan.skips_probe)?;
+        if named.is_none() {
+            self.state.found_model = Some(findings.model.clone());
+        }
         // Some servers answer to any name, and only the probe would have shown that.
         if plan.skips_probe
             && measured
@@ -313,7 +67,7 @@ impl Session {
         {
             check_served(&findings.model, &served)?;
         }
-        if self.started_stages == 0
+        if self.state.started_stages == 0
             && plan.model.is_some()
             && self.scenario.model.as_ref().is_some_and(|model| *model != findings.model)
         {
@@ -345,8 +99,8 @@ impl Session {
 
         self.observer.stage_started(&Opening {
             label: &plan.label,
-            index: view.index,
-            planned_stages: self.planned_stages,
+            index: index as u32,
+            planned_stages: self.state.planned_stages.map(|count| count.saturating_mul(self.scenario.repeats)),
             rate: plan.rate,
             duration_ns,
         });
@@ -359,24 +113,58 @@ impl Session {
             observer: self.observer.clone(),
         };
         let running = self.launch(parts, job).map_err(|error| {
-            self.fatal
+            self.state
+                .fatal
                 .insert(Failure::of_run(error.context("cannot start the stage's threads; lower --workers")))
                 .clone()
         })?;
-        self.samplers.iter().for_each(|samplers| samplers.stage_started(&view, measured.then_some(index)));
+        self.state.samplers.iter().for_each(|samplers| samplers.stage_started(&view, measured.then_some(index)));
         self.interrupt.reach_scheduler(Some(running.inbox().clone()));
-        self.started_stages += 1;
-        self.current = Some(Current {
-            running,
-            view: view.clone(),
-            label: plan.label,
-            model: findings.model,
-            load,
-            measured,
-            ends_in_time,
-            warning,
-        });
+        self.state.started_stages += 1;
+        let heading = Heading { label: plan.label, model: findings.model, load, measured, warning };
+        self.state.current = Some(Current { running, view: view.clone(), heading, ends_in_time });
         Ok(view)
+    }
+
+    fn next_view(&self) -> Arc<StageView> {
+        StageView::new(self.report.stages.iter().filter(|stage| stage.repeat == self.state.repeat).count() as u32)
+    }
+
+    /// Puts an ended stage in the report, if it is measured.
+    fn enter(&mut self, heading: Heading, view: &StageView, client: ClientLoad) {
+        let Heading { label, model, load, measured: true, warning } = heading else { return };
+        let (now_ns, ledger) = (view.elapsed_ns(), view.ledger());
+        let mut summary = ledger.summary(client);
+        summary.warnings.extend(warning);
+        self.state.may_be_busy = summary.has_cut_any;
+        self.state.remarks.push((summary.warnings.len(), view.remarks.clone()));
+        let requirements = self.scenario.requirements.iter().map(|bound| bound.check(&ledger, now_ns)).collect();
+        let (repeat, figures) = (self.state.repeat, Map::new());
+        self.report.stages.push(StageRecord { label, model, load, repeat, summary, figures, requirements });
+    }
+
+    /// Makes the stage that has just ended one that a resumed run need not repeat.
+    fn commit(&mut self, heading: &Heading, view: &StageView, client: &ClientLoad) -> anyhow::Result<()> {
+        let Some(recovery) = &self.recovery else { return Ok(()) };
+        let Some(journal_lengths) = recovery.commit_journals()? else {
+            if !self.is_over() {
+                self.observer.note(&format!(
+                    "A plugin's journal is over the limit of {} GiB, so `loadcell resume` would go on from this stage.",
+                    MAX_JOURNAL_BYTES >> 30
+                ));
+                self.recovery = None;
+            }
+            return Ok(());
+        };
+        let checkpoint = Checkpoint {
+            heading: heading.clone(),
+            client: client.clone(),
+            allowance: self.allowance.clone(),
+            logs: self.folder.log_lengths(),
+            found_model: self.state.found_model.clone(),
+            journal_lengths,
+        };
+        recovery.write(self.state.started_stages - 1, &checkpoint, &view.ledger())
     }
 }
 
@@ -392,12 +180,12 @@ impl Conductor for Session {
     fn models(&mut self) -> Result<Vec<String>, String> {
         match self.scenario.model.clone().or(self.report.dry_run.then(|| sim::MODEL.into())) {
             Some(model) => Ok(vec![model]),
-            None => self.served().map_err(|failure| self.refusal.insert(failure).message.clone()),
+            None => self.served().map_err(|failure| self.state.refusal.insert(failure).message.clone()),
         }
     }
 
     fn is_over(&self) -> bool {
-        self.fatal.is_some() || self.interrupt.is_raised()
+        self.state.fatal.is_some() || self.interrupt.is_raised()
     }
 
     fn caps(&self) -> Caps {
@@ -405,7 +193,7 @@ impl Conductor for Session {
     }
 
     fn ends_in_time(&self) -> bool {
-        self.current.as_ref().is_none_or(|current| current.ends_in_time)
+        self.state.current.as_ref().is_none_or(|current| current.ends_in_time)
     }
 
     fn data(&self) -> Option<Arc<Data>> {
@@ -413,7 +201,7 @@ impl Conductor for Session {
     }
 
     fn plan_stages(&mut self, count: u32) {
-        self.planned_stages = Some(count);
+        self.state.planned_stages = Some(count);
     }
 
     fn conclude(&mut self, conclusion: Map<String, Value>) {
@@ -421,52 +209,60 @@ impl Conductor for Session {
     }
 
     fn start(&mut self, plan: StagePlan) -> Result<Arc<StageView>, String> {
-        self.try_start(plan).map_err(|failure| self.refusal.insert(failure).message.clone())
+        self.try_start(plan).map_err(|failure| self.state.refusal.insert(failure).message.clone())
+    }
+
+    fn restore(&mut self) -> anyhow::Result<Arc<StageView>> {
+        let recovery = self.recovery.as_ref().context("the run has no stage to restore")?;
+        let ((checkpoint, ledger), view) = (recovery.read(self.state.started_stages)?, self.next_view());
+        *view.ledger() = ledger;
+        for (constraint, &until) in self.constraints.iter_mut().zip(checkpoint.journal_lengths.iter().skip(1)) {
+            constraint.replay(&view, until)?;
+        }
+        self.state.started_stages += 1;
+        (self.state.replayed_to, self.state.found_model) = (Some(checkpoint.logs), checkpoint.found_model);
+        self.allowance = checkpoint.allowance;
+        self.enter(checkpoint.heading, &view, checkpoint.client);
+        Ok(view)
     }
 
     fn instruct(&mut self, instruction: Instruction) {
-        if let Some(current) = &mut self.current {
-            note_load(&instruction, &mut current.load, &current.view);
+        if let Some(current) = &mut self.state.current {
+            note_load(&instruction, &mut current.heading.load, &current.view);
             let _ = current.running.inbox().send(Input::Instruct(instruction));
         }
     }
 
     fn wait(&mut self, until: Until) -> bool {
-        self.current.as_mut().is_some_and(|current| current.running.wait(until))
+        self.state.current.as_mut().is_some_and(|current| current.running.wait(until))
     }
 
     fn finish(&mut self) {
-        let Some(Current { running, view, label, model, load, measured, warning, .. }) = self.current.take() else {
-            return;
-        };
+        let Some(Current { running, view, heading, .. }) = self.state.current.take() else { return };
         let Ended { client, allowance, constraints } = running.finish();
-        self.samplers.iter().for_each(Samplers::stage_ended);
+        self.state.samplers.iter().for_each(Samplers::stage_ended);
         self.allowance = allowance;
         self.allowance.pass(view.elapsed_ns());
-        self.fatal = self.fatal.take().or(self.allowance.reached.map(|cap| self.capped(cap)));
+        self.state.fatal = self.state.fatal.take().or(self.allowance.reached.map(|cap| self.capped(cap)));
         match constraints {
             Ok(constraints) => self.constraints.extend(constraints),
-            Err(error) => self.fatal = Some(Failure::of_run(error)),
+            Err(error) => self.state.fatal = Some(Failure::of_run(error)),
         }
-        let mut summary = view.ledger().summary(client);
-        summary.warnings.extend(warning);
-        if let Some(commonest) = summary.errors.first().filter(|_| summary.stop_reason == REFUSED) {
+        let (errors, stop_reason, is_halted) = {
+            let ledger = view.ledger();
+            (ledger.errors_by_count(), ledger.stop_reason(), ledger.halts_escalation())
+        };
+        if let Some(commonest) = errors.first().filter(|_| stop_reason.as_deref() == Some(REFUSED)) {
             let cause = advise(&commonest.fault, &self.target).message;
-            self.fatal.get_or_insert(Failure::of_run(format!("the target turned away every request: {cause}")));
+            self.state.fatal.get_or_insert(Failure::of_run(format!("the target turned away every request: {cause}")));
         }
-        if measured {
-            self.remarks.push((summary.warnings.len(), view.remarks.clone()));
-            let now_ns = view.elapsed_ns();
-            let requirements = self
-                .scenario
-                .requirements
-                .iter()
-                .map(|requirement| requirement.check(&view.ledger(), now_ns))
-                .collect();
-            self.report.stages.push(StageRecord { label, model, load, summary, figures: Map::new(), requirements });
-            if let Err(error) = self.save() {
-                self.fatal.get_or_insert(Failure::of_run(error));
-            }
+        // An interrupt that came too late to halt the stage has left it whole.
+        let is_whole = self.state.fatal.is_none() && !(is_halted && self.interrupt.is_raised());
+        let committed = if is_whole { self.commit(&heading, &view, &client) } else { Ok(()) };
+        let measured = heading.measured;
+        self.enter(heading, &view, client);
+        if let Err(error) = self.save().and(committed) {
+            self.state.fatal.get_or_insert(Failure::of_run(error));
         }
         self.observer.stage_ended(self.report.stages.last().filter(|_| measured));
     }

@@ -3,26 +3,35 @@
 mod conductor;
 mod greeting;
 mod interrupt;
+mod preparation;
 mod real_time;
+mod recovery;
+mod session;
 mod stage;
 #[cfg(test)]
 mod tests;
 mod virtual_time;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
 pub use interrupt::Interrupt;
+pub use recovery::Manifest;
 
 use crate::backend::{Target, parse_url};
 use crate::plugin::{Constraint, Log, RunContext, StageView, run_profile};
-use crate::report::{Folder, Report, SCHEMA, StageRecord, Status, TargetRecord};
+use crate::present::text;
+use crate::report::{Folder, Report, SCHEMA, SavedRun, StageRecord, Status, TargetRecord, items};
 use crate::scenario::{Address, Scenario};
+use crate::scheduler::Allowance;
 use crate::sim;
-use conductor::Session;
+use recovery::Recovery;
+use session::{Session, State};
+
+const INTERRUPTED: &str = "the run was interrupted";
 
 /// Follows a run as it goes. It is never called from a thread that times requests.
 pub trait Observer: Send + Sync {
@@ -34,6 +43,16 @@ pub trait Observer: Send + Sync {
     fn stage_running(&self, stage: &StageView);
     /// An unmeasured stage has no record.
     fn stage_ended(&self, record: Option<&StageRecord>);
+}
+
+pub struct Silence;
+
+impl Observer for Silence {
+    fn note(&self, _: &str) {}
+    fn progress(&self, _: &str) {}
+    fn stage_started(&self, _: &Opening) {}
+    fn stage_running(&self, _: &StageView) {}
+    fn stage_ended(&self, _: Option<&StageRecord>) {}
 }
 
 /// What is known of a stage as it starts.
@@ -67,10 +86,21 @@ pub struct Finished {
     pub report: Report,
     pub folder: PathBuf,
     pub failure: Option<Failure>,
+    pub can_resume: bool,
 }
 
-/// An error means that the run could not begin, and nothing was sent.
-pub fn run(scenario: Scenario, observer: Arc<dyn Observer>, interrupt: Arc<Interrupt>) -> Result<Finished> {
+/// Runs the scenario, or the rest of it that the `resumed` folder lacks. An error means that the run
+/// could not begin, and nothing was sent.
+pub fn run(
+    mut scenario: Scenario,
+    resumed: Option<&Path>,
+    observer: Arc<dyn Observer>,
+    interrupt: Arc<Interrupt>,
+) -> Result<Finished> {
+    if resumed.is_some() {
+        // Even a given salt is replaced: the server's cache holds the unfinished stage's prompts.
+        scenario.salt = format!("{:016x}", rand::random::<u64>());
+    }
     let scenario = Arc::new(scenario);
     let simulator = match &scenario.address {
         Address::Sim(settings) => Some(sim::Server::start(*settings, ([127, 0, 0, 1], 0).into())?),
@@ -96,27 +126,68 @@ pub fn run(scenario: Scenario, observer: Arc<dyn Observer>, interrupt: Arc<Inter
         let observer = observer.clone();
         Arc::new(move |status| observer.progress(status))
     };
-    let context = RunContext {
+    let mut report = empty_report(&scenario, &target);
+    let (folder, recovery) = match resumed {
+        Some(path) => reopen(path, &scenario, &mut report)?,
+        None => open(&scenario, &report)?,
+    };
+    let journals = recovery.as_ref().map(|recovery| recovery.journals.clone()).unwrap_or_default();
+    let context = |plugin: usize| RunContext {
         seed: scenario.seed,
         objectives: scenario.objectives,
         grants: scenario.grants.clone(),
         has_private_prompts: scenario.workload.data.is_some() || scenario.workload.literal.is_some(),
-        log,
-        progress,
+        log: log.clone(),
+        progress: progress.clone(),
+        journal: journals.get(plugin).cloned().unwrap_or_default(),
     };
-    let constraints = scenario.constraints.iter().map(|constraint| Constraint::new(constraint, &context));
-    let constraints = constraints.collect::<Result<_>>()?;
+    let constraints = scenario.constraints.iter().zip(1..);
+    let mut session = Session {
+        constraints: constraints
+            .map(|(constraint, place)| Constraint::new(constraint, &context(place)))
+            .collect::<Result<_>>()?,
+        allowance: Allowance::new(scenario.caps),
+        state: State { replayed_to: resumed.map(|_| Default::default()), ..State::default() },
+        scenario: scenario.clone(),
+        target: Arc::new(target),
+        folder,
+        report,
+        recovery,
+        observer,
+        interrupt,
+    };
+    if resumed.is_none() {
+        session.start_sampling()?;
+    }
 
-    let report = empty_report(&scenario, &target);
+    let (session, mut answer) = (Arc::new(Mutex::new(session)), Ok(Ok(())));
+    for _ in 0..scenario.repeats {
+        if matches!(answer, Ok(Ok(()))) && session.lock().unwrap_or_else(PoisonError::into_inner).begin_repeat() {
+            answer = run_profile(&scenario.profile, &context(0), session.clone());
+        }
+    }
+    let session = Arc::into_inner(session).context("the profile still holds the run")?;
+    session.into_inner().unwrap_or_else(PoisonError::into_inner).close(answer)
+}
+
+fn open(scenario: &Scenario, report: &Report) -> Result<(Folder, Option<Recovery>)> {
     let name = format!("{}-{}", report.started_at.replace([':', '-'], ""), scenario.profile.plugin.description.name);
     let folder = Folder::claim(scenario.out.as_deref(), &name)?;
-    folder.write(&report)?;
+    let is_resumable = !report.dry_run && !scenario.command.is_empty();
+    let recovery = is_resumable.then(|| Recovery::begin(&folder.path, scenario)).transpose()?;
+    folder.write(report).map(|()| (folder, recovery))
+}
 
-    let session = Session::new(scenario.clone(), target, constraints, folder, report, observer, interrupt)?;
-    let session = Arc::new(Mutex::new(session));
-    let answer = run_profile(&scenario.profile, &context, session.clone());
-    let session = Arc::into_inner(session).context("the profile still holds the run")?;
-    Ok(session.into_inner().unwrap_or_else(PoisonError::into_inner).close(answer))
+fn reopen(path: &Path, scenario: &Scenario, report: &mut Report) -> Result<(Folder, Option<Recovery>)> {
+    let (folder, earlier) = (Folder::reopen(path)?, SavedRun::open(path)?.report);
+    (report.started_at, report.salt) = (text(&earlier["started_at"]), text(&earlier["salt"]));
+    report.simulated |= earlier["simulated"] == true;
+    report.resumes = items(&earlier["resumes"]).into();
+    Ok((folder, Some(Recovery::reopen(path, scenario)?)))
+}
+
+pub fn now() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
 }
 
 fn empty_report(scenario: &Scenario, target: &Target) -> Report {
@@ -126,20 +197,23 @@ fn empty_report(scenario: &Scenario, target: &Target) -> Report {
         status: Status::Interrupted,
         error: None,
         conclusion: None,
+        earlier_conclusions: Vec::new(),
         simulated: !matches!(scenario.address, Address::Url(_)),
         dry_run: matches!(scenario.address, Address::Modelled(_)),
         host_version: env!("CARGO_PKG_VERSION"),
-        started_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        started_at: now(),
         seed: scenario.seed,
         salt: scenario.salt.clone(),
         command: scenario.command.clone(),
         scenario: scenario.record.clone(),
-        objectives: scenario.objectives,
+        objectives: scenario.objectives.limits().map(|(name, limit_ms)| (name.into(), limit_ms.into())).collect(),
         data: scenario.workload.data.as_ref().map(|data| data.facts.clone()),
         plugins: plugins.map(|configured| (&configured.plugin).into()).collect(),
         target: TargetRecord { url: target.shown_url.clone(), proxy: target.proxy() },
         snapshot: Default::default(),
         probes: Vec::new(),
+        resumes: Vec::new(),
         stages: Vec::new(),
+        spread: Vec::new(),
     }
 }

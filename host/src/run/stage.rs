@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::Observer;
-use crate::metrics::{ClientLoad, Outcome};
+use crate::metrics::{ClientLoad, Outcome, Warning};
 use crate::plugin::{Constraint, StageView};
-use crate::report::RequestLog;
+use crate::report::{Load, RequestLog};
 use crate::scheduler::{Allowance, Ending, Event, Input, Instruction, Record, Scheduler, Until};
 use crate::workload::Tokenizer;
 
@@ -16,6 +17,17 @@ pub const CHECK_EVERY_NS: u64 = 100_000_000;
 
 /// The stop reason of a stage whose every request the target turned away.
 pub const REFUSED: &str = "target-refused";
+
+/// What the report says of a stage, beside its figures.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Heading {
+    pub label: String,
+    pub model: String,
+    pub load: Load,
+    pub measured: bool,
+    /// What was found before the stage began.
+    pub warning: Option<Warning>,
+}
 
 pub struct Parts {
     pub scheduler: Scheduler,

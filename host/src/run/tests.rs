@@ -48,16 +48,6 @@ impl<F: Fn(f64) -> f64 + Send> ModelledServer for Scripted<F> {
     }
 }
 
-struct Silent;
-
-impl Observer for Silent {
-    fn note(&self, _: &str) {}
-    fn progress(&self, _: &str) {}
-    fn stage_started(&self, _: &super::Opening) {}
-    fn stage_running(&self, _: &StageView) {}
-    fn stage_ended(&self, _: Option<&StageRecord>) {}
-}
-
 /// The conclusion of a goodput search, with flags written `key=value`.
 fn search(flags: &str, attainment: impl Fn(f64) -> f64 + Copy + Send + Sync + 'static) -> Value {
     let folder = tempfile::tempdir().unwrap();
@@ -73,7 +63,7 @@ fn search(flags: &str, attainment: impl Fn(f64) -> f64 + Copy + Send + Sync + 's
     let server =
         move || Box::new(Scripted { attainment, in_flight: VecDeque::new(), streams: 0, measured: 0.0 }) as Box<_>;
     scenario.address = Address::Modelled(Box::new(server));
-    let finished = run(scenario, Arc::new(Silent), Arc::default()).unwrap();
+    let finished = run(scenario, None, Arc::new(Silence), Arc::default()).unwrap();
     assert_eq!(finished.failure.map(|failure| failure.message), None);
     finished.report.conclusion.unwrap().into()
 }

@@ -3,6 +3,7 @@
 
 mod command;
 mod file;
+mod fingerprint;
 mod given;
 mod parameters;
 mod plugins;
@@ -22,6 +23,7 @@ use url::Url;
 
 pub use command::without_its_secrets;
 pub use file::read_file;
+pub use fingerprint::differences;
 pub use given::{Given, Problems};
 pub use parameters::bind;
 pub use plugins::{DEFAULT_PROFILE, LIBRARY_SWITCHES, library, load_profile};
@@ -77,11 +79,12 @@ pub struct Scenario {
     pub timeout: Duration,
     pub seed: u64,
     pub salt: String,
+    pub repeats: u32,
     pub workers: usize,
     pub out: Option<PathBuf>,
     pub is_quiet: bool,
     pub prints_json: bool,
-    /// Without secrets.
+    /// Without secrets. A run that no command began cannot be resumed.
     pub command: Vec<String>,
     /// The settings as a scenario file would say them, without secrets.
     pub record: Map<String, Value>,

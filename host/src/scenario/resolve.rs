@@ -53,6 +53,7 @@ pub fn resolve(
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let workers =
         reader.read("workers", |text| values::integer(text, 1..=128)).map_or(cores.min(16), |count| count as usize);
+    let repeats = reader.read("repeat", |text| values::integer(text, 1..=100)).unwrap_or(1) as u32;
     let out = reader.read_at("out", |given, text| Ok(given.path(text)));
     let objectives = reader.objectives(body.streamed);
     let (requirements, is_quiet, prints_json) = (reader.requirements(), reader.switch("quiet"), reader.switch("json"));
@@ -90,6 +91,7 @@ pub fn resolve(
         timeout: Duration::from_secs_f64(timeout),
         seed,
         salt,
+        repeats,
         workers,
         out,
         requirements,

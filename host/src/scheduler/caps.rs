@@ -3,6 +3,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use crate::clock::NS_PER_S;
 
 /// Forgives the rounding of arrival times at a rate that equals the cap.
@@ -10,7 +12,7 @@ const SECOND_NS: u64 = NS_PER_S - 1_000;
 
 pub const DURATION: &str = "cap-duration";
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub struct Caps {
     /// Requests in any one second.
     pub rate: u64,
@@ -20,10 +22,11 @@ pub struct Caps {
 }
 
 /// What is left of the caps. It passes from each stage to the next.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Allowance {
     pub left: Caps,
     /// The setting of the cap that ended the run.
+    #[serde(skip)]
     pub reached: Option<&'static str>,
     /// When each request of the last second stops counting toward the rate.
     expiries_ns: VecDeque<u64>,

@@ -16,6 +16,7 @@ pub enum Input {
     Await(Until, Sender<bool>),
 }
 
+#[derive(Clone, Copy, Hash)]
 pub enum Until {
     TimeNs(u64),
     RoomForArrivals,

@@ -10,7 +10,7 @@ mod sessions;
 #[cfg(test)]
 mod tests;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use caps::{Allowance, Caps};
 pub use driver::{Input, Record, Until, drive};
@@ -25,7 +25,7 @@ use crate::workload::Turn;
 pub const MAX_BATCH: usize = 16_384;
 
 /// Which part of a stage a request was sent in. Only measured requests give latency figures.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     Warmup,
@@ -34,7 +34,7 @@ pub enum Phase {
 }
 
 /// One request for a worker to send. Its text follows from its turn.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Order {
     pub id: u64,
     pub turn: Turn,
@@ -124,6 +124,10 @@ pub struct Rules {
 }
 
 impl Rules {
+    pub fn has_limit(&self) -> bool {
+        self.requests.value().or(self.duration_ns.value()).is_some()
+    }
+
     /// Says so if a stage of this duration would measure nothing.
     pub fn check_window(&self, duration_ns: u64) -> Result<(), String> {
         let (trimmed_s, duration_s) = (to_s(self.warmup_ns + self.cooldown_ns), to_s(duration_ns));

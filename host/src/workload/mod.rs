@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub use corpus::Corpus;
@@ -83,7 +84,7 @@ impl Workload {
 }
 
 /// One conversation, which is often one request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub enum Session {
     /// The one that the workload gives at this draw of the stage.
     Drawn(u64),
@@ -98,7 +99,7 @@ impl Session {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Turn {
     pub session: Session,
     /// From 0.

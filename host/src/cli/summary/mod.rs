@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use crate::metrics::{Metric, Summary, TokenSource};
-use crate::present::{figure, percent};
+use crate::present::{answer, figure, percent, spread_table};
 use crate::report::{Report, StageRecord, Status};
 use crate::text::{counted, printable};
 
@@ -19,14 +19,16 @@ pub fn render(report: &Report, folder: &Path) -> String {
     }
     let measured_anything =
         |stage: &StageRecord| stage.summary.requests.succeeded > 0 || stage.summary.metrics.get(Metric::Ttft).is_some();
-    let mut blocks = Vec::new();
+    let (mut blocks, json) = (Vec::new(), serde_json::json!(report));
     if report.stages.iter().any(measured_anything) {
         blocks.extend([tables::stages(&report.stages), tables::attainment(report), tables::telemetry(&report.stages)]);
+        blocks.extend(spread_table(&json).map(|table| table.plain()));
         blocks.extend(busiest(report).map(tables::turns));
         blocks.push(remarks(report).map(|remark| wrap(&remark, "")).collect());
     }
     blocks.extend([additions(report), warnings(&report.stages), tables::concluded(report)]);
-    blocks.push(format!("{}Report: {}\n", wrap(&closing(report), ""), folder.join("report.json").display()));
+    let closing = if report.dry_run { format!("{} {}", answer(&json), extent(report)) } else { answer(&json) };
+    blocks.push(format!("{}Report: {}\n", wrap(&closing, ""), folder.join("report.json").display()));
     blocks.iter().filter(|block| !block.is_empty()).map(|block| format!("\n{block}")).collect()
 }
 
@@ -172,11 +174,6 @@ fn warnings(stages: &[StageRecord]) -> String {
         );
     }
     text
-}
-
-fn closing(report: &Report) -> String {
-    let answer = crate::present::answer(&serde_json::json!(report));
-    if report.dry_run { format!("{answer} {}", extent(report)) } else { answer }
 }
 
 /// What a dry run says of the real one.

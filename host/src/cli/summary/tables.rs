@@ -56,7 +56,8 @@ pub fn attainment(report: &Report) -> String {
     });
     let limits: Vec<_> = report
         .objectives
-        .limits()
+        .iter()
+        .filter_map(|(name, limit_ms)| Some((name, limit_ms.as_f64()?)))
         .map(|(name, limit_ms)| format!("{} <= {limit_ms} ms", name.trim_end_matches("_ms")))
         .collect();
     let heads = row("stage", 15, ["judged", "attainment", "95% interval", "goodput req/s", "most missed"]);

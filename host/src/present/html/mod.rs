@@ -9,7 +9,7 @@ mod timeline;
 use serde_json::Value;
 
 use super::words::{Finding, findings};
-use super::{answer, shell_command, stage_table, text};
+use super::{answer, shell_command, spread_table, stage_table, text};
 use crate::report::{SavedRun, items};
 use crate::text::printable;
 
@@ -84,6 +84,7 @@ pub fn report(run: &SavedRun) -> String {
                 stage_table(stages).html() + &definitions(figures) + &definitions(replies)
             },
         ),
+        section("Between repeats", &spread_table(report).map(|table| table.html()).unwrap_or_default()),
         section("Percentiles", &grid(curves::percentiles(spreads.named()))),
         section("Timeline", &timeline.render()),
         section("To reproduce it", &setting(report)),
@@ -125,6 +126,7 @@ fn setting(report: &Value) -> String {
         ),
         ("loadcell", text(&report["host_version"])),
         ("salt", text(&report["salt"])),
+        ("resumed", joined(&items(&report["resumes"]).iter().map(|resume| text(&resume["at"])).collect::<Vec<_>>())),
     ];
     let facts =
         facts.map(|(name, value)| (name.into(), value)).into_iter().chain(items(&report["plugins"]).iter().map(plugin));

@@ -1,0 +1,63 @@
+//! How a load's figures vary between the repeats of a run.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::StageRecord;
+use crate::metrics::{Distribution, Metric};
+
+const MEDIANS: [(&str, Metric); 3] =
+    [("ttft_p50_ms", Metric::Ttft), ("tpot_p50_ms", Metric::Tpot), ("e2e_p50_ms", Metric::E2e)];
+
+#[derive(Serialize)]
+pub struct Spread {
+    label: String,
+    model: String,
+    repeats: usize,
+    figures: BTreeMap<&'static str, Range>,
+}
+
+#[derive(Serialize)]
+struct Range {
+    mean: f64,
+    std: f64,
+    min: f64,
+    max: f64,
+}
+
+/// One for each label, model and load that several repeats have.
+pub fn spreads(stages: &[StageRecord]) -> Vec<Spread> {
+    let mut groups: Vec<Vec<&StageRecord>> = Vec::new();
+    for stage in stages {
+        let is_alike =
+            |other: &StageRecord| (&other.label, &other.model, other.load) == (&stage.label, &stage.model, stage.load);
+        match groups.iter_mut().find(|group| is_alike(group[0])) {
+            Some(group) => group.push(stage),
+            None => groups.push(vec![stage]),
+        }
+    }
+    groups
+        .iter()
+        .filter(|group| group.iter().any(|stage| stage.repeat != group[0].repeat))
+        .map(|group| spread(group))
+        .collect()
+}
+
+fn spread(group: &[&StageRecord]) -> Spread {
+    let summaries = || group.iter().map(|stage| &stage.summary);
+    let medians = MEDIANS.map(|(name, metric)| {
+        (name, summaries().filter_map(|summary| Some(summary.metrics.get(metric)?.p50)).collect::<Distribution>())
+    });
+    let rates = summaries().filter_map(|summary| summary.throughput.output_tokens_per_s).collect();
+    let figures = medians.into_iter().chain([("output_tokens_per_s", rates)]).filter_map(|(name, values)| {
+        let values = values.statistics()?;
+        Some((name, Range { mean: values.mean, std: values.std?, min: values.min, max: values.max }))
+    });
+    Spread {
+        label: group[0].label.clone(),
+        model: group[0].model.clone(),
+        repeats: group.len(),
+        figures: figures.collect(),
+    }
+}

@@ -1,0 +1,122 @@
+//! What is settled before a stage starts: its model, its limits and its requests.
+
+use std::sync::Arc;
+
+use super::greeting::{greet, not_listed, settle};
+use super::session::Session;
+use super::{Failure, INTERRUPTED};
+use crate::backend::{BodyOptions, Findings, Job, Template, block_on};
+use crate::clock::to_ns;
+use crate::metrics::Warning;
+use crate::plugin::{DefaultLimits, StagePlan, StageView};
+use crate::scheduler::{Ending, Instruction, Rules};
+use crate::sim;
+use crate::workload::{Lengths, Salt, Script, Workload};
+
+impl Session {
+    pub fn served(&mut self) -> Result<Vec<String>, Failure> {
+        let list = || {
+            let listing = block_on(self.interrupt.unless_raised(self.target.list_models())).map_err(Failure::of_run)?;
+            listing.ok_or_else(|| Failure::of_run(INTERRUPTED))?.map_err(|fault| not_listed(&fault, &self.target))
+        };
+        self.state.models.get_or_insert_with(list).clone()
+    }
+
+    pub fn findings(&mut self, model: Option<String>, skips_probe: bool) -> Result<Findings, Failure> {
+        if let Some(known) = self.state.greeted.get(&model) {
+            return known.clone();
+        }
+        if let Some(model) = model.as_ref().filter(|_| skips_probe) {
+            return Ok(Findings::unprobed(self.scenario.api, model));
+        }
+        if self.report.dry_run {
+            let findings = Findings::unprobed(self.scenario.api, model.as_deref().unwrap_or(sim::MODEL));
+            return self.state.greeted.entry(model).or_insert(Ok(findings)).clone();
+        }
+        let greeting = greet(&self.scenario, &self.target, model.as_deref(), &*self.observer);
+        let greeting = block_on(self.interrupt.unless_raised(greeting)).map_err(Failure::of_run)?;
+        let findings = greeting.unwrap_or_else(|| Err(Failure::of_run(INTERRUPTED)));
+        if let Ok(findings) = &findings {
+            self.report.simulated |= findings.model == sim::MODEL;
+            // Counting will be needed, and loading the tokenizer under load could disturb the timing.
+            if let Some(tokenizer) = self.scenario.tokenizer.as_ref().filter(|_| findings.reports_usage == Some(false))
+            {
+                tokenizer.prepare().map_err(Failure::of_run)?;
+            }
+            self.report.probes.push(findings.clone());
+        }
+        self.state.greeted.entry(model).or_insert(findings).clone()
+    }
+
+    /// The user's limits and the stage's own all hold. The profile's default holds only without any.
+    pub fn rules(&mut self, plan: &StagePlan, view: &Arc<StageView>) -> Result<Rules, Failure> {
+        let mut rules = if plan.unmeasured { Rules::default() } else { self.scenario.rules.clone() };
+        (rules.concurrency_cap, rules.holds_load) = (plan.concurrency_cap, plan.holds_load);
+        (rules.warmup_requests, rules.warmup_ns) = (plan.warmup_requests, rules.warmup_ns.max(plan.warmup_ns));
+        rules.target_has_served = self.report.stages.iter().any(|stage| stage.summary.requests.succeeded > 0);
+        let mut is_limited = false;
+        if !plan.unmeasured {
+            for constraint in &mut self.constraints {
+                constraint
+                    .begin(view, &mut rules)
+                    .map_err(|error| self.state.fatal.insert(Failure::of_run(error)).clone())?;
+            }
+            is_limited = rules.has_limit()
+                || self.scenario.constraints.iter().any(|constraint| constraint.plugin.description.is_limit);
+        }
+        let default = (!is_limited).then_some(self.scenario.profile.plugin.description.default_limits);
+        let DefaultLimits { requests, duration_s } = plan.limits.or(default).unwrap_or_default();
+        if let Some(requests) = requests {
+            rules.requests.lower_to(requests, Ending::new("max-requests", false));
+        }
+        if let Some(duration_s) = duration_s {
+            rules.duration_ns.lower_to(to_ns(duration_s), Ending::new("max-duration", false));
+        }
+        (rules.allowance, rules.skipped_sessions) = (self.allowance.clone(), plan.skipped_sessions);
+        let last_ns = plan.opening.iter().filter_map(Instruction::last_ns).max();
+        if !rules.has_limit() && last_ns > Some(self.allowance.left.duration_ns) {
+            return Err(self.state.fatal.insert(self.capped("cap-duration")).clone());
+        }
+        if rules.cooldown_ns > 0 && !rules.has_limit() {
+            return Err(Failure::of_input(
+                "--cooldown counts back from a limit, and the stage has none; give --max-duration".into(),
+            ));
+        }
+        rules.check_window(rules.duration_ns.value().unwrap_or(u64::MAX)).map_err(Failure::of_input)?;
+        Ok(rules)
+    }
+
+    /// Token counts that the profile has set replace the user's data too.
+    pub fn workload(&self, plan: &StagePlan) -> Workload {
+        let mut workload = self.scenario.workload.clone();
+        if let Some(tokens) = plan.prompt_tokens {
+            (workload.prompt_tokens, workload.data, workload.literal) = (Lengths::Exact(tokens), None, None);
+        }
+        if let Some(tokens) = plan.output_tokens {
+            (workload.output_tokens, workload.overrides_output) = (Lengths::Exact(tokens), true);
+        }
+        workload
+    }
+
+    pub fn job(&self, plan: &StagePlan, findings: &Findings, workload: Workload, purpose: &str) -> Job {
+        let scenario = &self.scenario;
+        let body = BodyOptions { sampling: scenario.body.sampling.or(plan.sampling), ..scenario.body.clone() };
+        let salt = Salt::new(&scenario.salt, &format!("{purpose} {}", self.state.started_stages));
+        Job {
+            target: self.target.clone(),
+            template: Template::new(scenario.api, &findings.model, &body, &findings.dialect),
+            script: Script::new(workload, salt, findings.tokens_per_word.unwrap_or(1.0), scenario.api.is_chat()),
+            keep_text: plan.keeps_reply || (scenario.tokenizer.is_some() && findings.reports_usage != Some(true)),
+        }
+    }
+
+    pub fn let_server_settle(&self, plan: &StagePlan, findings: &Findings) -> Result<Option<Warning>, Failure> {
+        if !self.state.may_be_busy || !self.scenario.probes || self.report.dry_run {
+            return Ok(None);
+        }
+        let job = self.job(plan, findings, self.scenario.workload.with_exact(16, 1), "settling");
+        let settling =
+            block_on(self.interrupt.unless_raised(settle(&job, &*self.observer))).map_err(Failure::of_run)?;
+        settling.ok_or_else(|| Failure::of_run(INTERRUPTED))
+    }
+}

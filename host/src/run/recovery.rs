@@ -1,0 +1,134 @@
+//! The `resume` folder of an unfinished run: what began it, each plugin's journal, and a checkpoint
+//! for each finished stage. A checkpoint is written last and whole, so it is what commits a stage.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::stage::Heading;
+use crate::files::{checksum, read_at_most, write_atomically};
+use crate::metrics::{ClientLoad, Ledger};
+use crate::plugin::Journal;
+use crate::report::LogLengths;
+use crate::scenario::Scenario;
+use crate::scheduler::Allowance;
+
+/// Raise it with any change to what a checkpoint or a journal holds.
+const FORMAT: u32 = 1;
+const FOLDER: &str = "resume";
+const MANIFEST: &str = "run.json";
+const MAX_FILE_BYTES: usize = 256 << 20;
+
+/// What began a run.
+#[derive(Deserialize, Serialize)]
+pub struct Manifest {
+    format: u32,
+    host_version: String,
+    /// The command's relative paths start here.
+    pub working_folder: PathBuf,
+    pub command: Vec<String>,
+    pub fingerprint: Map<String, Value>,
+}
+
+impl Manifest {
+    pub fn read(run_folder: &Path) -> Result<Self> {
+        let path = run_folder.join(FOLDER).join(MANIFEST);
+        ensure!(
+            path.exists(),
+            "{} has no `{FOLDER}` folder, so it cannot be resumed; run it anew",
+            run_folder.display()
+        );
+        let manifest: Self = serde_json::from_slice(&read_at_most(&path, MAX_FILE_BYTES)?)
+            .with_context(|| format!("{} is damaged", path.display()))?;
+        ensure!(
+            manifest.format == FORMAT,
+            "loadcell {} began this run, and keeps its progress in another form; resume it with that release",
+            crate::text::printable(&manifest.host_version, 40)
+        );
+        Ok(manifest)
+    }
+}
+
+/// A finished stage, and the run's state just after it.
+#[derive(Deserialize, Serialize)]
+pub struct Checkpoint {
+    pub heading: Heading,
+    pub client: ClientLoad,
+    pub allowance: Allowance,
+    pub logs: LogLengths,
+    /// The model that the target served, where none was named.
+    pub found_model: Option<String>,
+    /// The profile's first, then each constraint's.
+    pub journal_lengths: Vec<u64>,
+}
+
+pub struct Recovery {
+    folder: PathBuf,
+    pub journals: Vec<Journal>,
+}
+
+impl Recovery {
+    pub fn begin(run_folder: &Path, scenario: &Scenario) -> Result<Self> {
+        Self::discard(run_folder);
+        let folder = run_folder.join(FOLDER);
+        fs::create_dir(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        let manifest = Manifest {
+            format: FORMAT,
+            host_version: env!("CARGO_PKG_VERSION").into(),
+            working_folder: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned().into(),
+            command: scenario.command.clone(),
+            fingerprint: scenario.fingerprint(),
+        };
+        write_atomically(&folder.join(MANIFEST), &serde_json::to_vec_pretty(&manifest)?)?;
+        Self::reopen(run_folder, scenario)
+    }
+
+    pub fn reopen(run_folder: &Path, scenario: &Scenario) -> Result<Self> {
+        let mut recovery = Self { folder: run_folder.join(FOLDER), journals: Vec::new() };
+        let last = (0..).take_while(|&stage| recovery.path_of(stage).exists()).last();
+        let lengths = last.map(|stage| recovery.read(stage)).transpose()?.map(|last| last.0.journal_lengths);
+        for plugin in 0..=scenario.constraints.len() {
+            let path = recovery.folder.join(format!("journal-{plugin}"));
+            let length = lengths.as_ref().and_then(|lengths| lengths.get(plugin).copied()).unwrap_or(0);
+            let journal = Journal::open(&path, length).with_context(|| format!("cannot use {}", path.display()))?;
+            recovery.journals.push(journal);
+        }
+        Ok(recovery)
+    }
+
+    pub fn discard(run_folder: &Path) {
+        let folder = run_folder.join(FOLDER);
+        // A folder of that name without a manifest is the user's own.
+        let _ = if folder.join(MANIFEST).exists() { fs::remove_dir_all(folder) } else { fs::remove_dir(folder) };
+    }
+
+    fn path_of(&self, stage: u32) -> PathBuf {
+        self.folder.join(format!("stage-{stage}"))
+    }
+
+    /// The journals' lengths once they are on the disk; none if any has been given up.
+    pub fn commit_journals(&self) -> Result<Option<Vec<u64>>> {
+        let lengths: std::io::Result<_> = self.journals.iter().map(Journal::commit).collect();
+        lengths.with_context(|| format!("cannot write to {}", self.folder.display()))
+    }
+
+    /// `stage` counts the unmeasured stages too.
+    pub fn write(&self, stage: u32, checkpoint: &Checkpoint, ledger: &Ledger) -> Result<()> {
+        // Left from before a damaged checkpoint was deleted, it would pass for this one's successor.
+        let _ = fs::remove_file(self.path_of(stage + 1));
+        let mut bytes = postcard::to_allocvec(&(checkpoint, ledger))?;
+        bytes.extend(checksum(&bytes[..]).to_le_bytes());
+        write_atomically(&self.path_of(stage), &bytes)
+    }
+
+    pub fn read(&self, stage: u32) -> Result<(Checkpoint, Ledger)> {
+        let bytes = read_at_most(&self.path_of(stage), MAX_FILE_BYTES)?;
+        let whole = bytes.split_last_chunk().filter(|(body, check)| checksum(body) == u64::from_le_bytes(**check));
+        whole.and_then(|(body, _)| postcard::from_bytes(body).ok()).with_context(|| {
+            format!("{} is damaged; delete it to resume from that stage", self.path_of(stage).display())
+        })
+    }
+}
