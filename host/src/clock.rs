@@ -29,7 +29,11 @@ pub struct Clock {
 impl Clock {
     /// A clock that reads 0 until `lead` has passed.
     pub fn starting_in(lead: Duration) -> Self {
-        Self { origin: Instant::now() + lead }
+        Self::starting_at(Instant::now() + lead)
+    }
+
+    pub fn starting_at(origin: Instant) -> Self {
+        Self { origin }
     }
 
     pub fn now_ns(&self) -> u64 {

@@ -8,13 +8,16 @@
 //!
 //! `docs/architecture.md` shows the threads, and why they are apart.
 
+mod accuracy;
 mod authoring;
 mod backend;
 mod cli;
 mod clock;
+mod cluster;
 mod compare;
 mod data;
 mod files;
+mod launch;
 mod metrics;
 mod plugin;
 mod present;
@@ -24,6 +27,7 @@ mod scenario;
 mod scheduler;
 mod sharing;
 mod sim;
+mod suite;
 mod telemetry;
 mod text;
 mod workload;

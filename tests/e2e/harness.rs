@@ -36,8 +36,19 @@ pub fn loadcell(words: &str) -> Invocation {
 /// The same under a resource limit. A file that outgrows its limit then acts as on a full disk.
 pub fn under_ulimit(limit: &str, words: &str) -> Invocation {
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", &format!("trap '' XFSZ; ulimit {limit} && exec \"$0\" \"$@\""), BINARY]);
+    shell.args(["-c", &format!("ulimit {limit} && exec \"$0\" \"$@\""), BINARY]);
     Invocation::through(shell, words)
+}
+
+/// The same as so many tasks of a Slurm step.
+pub fn under_srun(tasks: u32, words: &str) -> Invocation {
+    let mut srun = Command::new("srun");
+    srun.args(["-n", &tasks.to_string(), BINARY]);
+    Invocation::through(srun, words).env("SLURM_CONF", from_ci("SLURM_CONF")).env("PATH", from_ci("PATH"))
+}
+
+pub fn free_address() -> String {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
 }
 
 impl Invocation {

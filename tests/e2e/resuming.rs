@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::harness::{Finished, Invocation, loadcell, under_ulimit};
+use crate::harness::{BINARY, Finished, Invocation, Served, loadcell, under_ulimit};
 use crate::mock::{Mock, Reply};
 use crate::plugins::component;
 
@@ -125,7 +125,10 @@ fn a_changed_scenario_plugin_or_data_file_is_refused_and_changes_nothing() {
         assert_eq!((&run.report, &run.requests(), mock.posts().len()), (&report, &requests, 6));
         std::fs::write(run.folder.path().join(name), original).unwrap();
     }
-    run = run.then("resume out").file("out/resume/stage-1", "damaged").exits(2);
+    let log = std::fs::read_to_string(run.folder.path().join("out/requests.jsonl")).unwrap();
+    run = run.then("resume out").file("out/requests.jsonl", log.replace('\n', "\r\n")).exits(2);
+    assert_eq!(run.says("is not as the run left it").report, report);
+    run = run.then("resume out").file("out/requests.jsonl", log).file("out/resume/stage-1", "damaged").exits(2);
     run.says("stage-1 is damaged; delete it");
     std::fs::remove_file(run.folder.path().join("out/resume/stage-1")).unwrap();
     let run = run.then("resume out").exits(0);
@@ -143,9 +146,9 @@ fn secrets_are_not_stored_and_are_asked_for_again() {
         assert!(!text.contains("open-sesame") && !text.contains("second-secret"));
     }
     let run = run.then("resume out").exits(2);
-    run.says("give --header again");
-    let run = run.then("resume out --header X-Key:renewed").exits(2);
-    run.says("set LOADCELL_API_KEY");
+    run.says("give these again: --header, LOADCELL_API_KEY");
+    let run = run.then(r#"resume out --header X-Key:renewed --api-key k --extra-body {"min_p":1}"#).exits(2);
+    run.says("this has changed: extra-body");
     run.then("resume out --header X-Key:renewed").env("LOADCELL_API_KEY", "new-key").exits(0);
     let head = mock.posts().pop().unwrap().head;
     assert!(head.contains("x-key: renewed") && head.contains("bearer new-key"), "{head}");
@@ -185,10 +188,30 @@ fn repeats_give_each_load_s_spread_and_can_be_resumed() {
         "run concurrent --streams 1,2 --max-requests 1,3 --repeat 3 --no-probe --output-tokens 2 --cap-concurrency 2";
     let due = |_: &Path| mock.posts().len() >= 6;
     let run = loadcell(words).arg("--target", &mock.url).signalled(Signal::SIGKILL, due).then("resume out").exits(0);
+    assert_eq!(run.stage(3)["label"], "2 streams #2");
     assert_eq!(run.column("/repeat"), json!([1, 1, 2, 2, 3, 3]));
     assert_eq!(run.column("/requests/succeeded"), json!([1, 3, 1, 3, 1, 3]));
     let medians = [1, 3, 5].map(|stage| run.stage(stage)["metrics"]["ttft_ms"]["p50"].as_f64().unwrap());
     let spread = &run.report["spread"][1]["figures"]["ttft_p50_ms"];
     assert!((spread["mean"].as_f64().unwrap() - medians.iter().sum::<f64>() / 3.0).abs() < 1e-9);
     run.says("mean ± std repeats");
+}
+
+#[test]
+fn a_stage_in_which_the_server_died_is_invalid_and_is_run_again_on_its_successor() {
+    let mut server = Some(Served::start(BINARY, "sim"));
+    let url = server.as_ref().unwrap().url.clone();
+    let words = format!("run concurrent --streams 1,2 --max-requests 2,60 --output-tokens 8 --target {url}");
+    let run = loadcell(&words).signalled(Signal::SIGKILL, |folder| {
+        server.take_if(|_| {
+            std::fs::read_to_string(folder.join("out/requests.jsonl")).is_ok_and(|log| log.contains(r#""stage":1"#))
+        });
+        false
+    });
+    assert_eq!((run.status, run.column("/complete")), (Some(1), json!([true, false])), "{}", run.console);
+    assert!(run.says("the target went away").warnings(1).contains(&"target-lost"));
+    let successor = Served::start(BINARY, "sim");
+    let run = run.then(&format!("resume out --target {}", successor.url)).exits(0);
+    assert_eq!(run.column("/requests/succeeded"), json!([2, 60]));
+    run.says(&format!("The first 1 stage had another target, {url}"));
 }

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use crate::harness::{Served, assert_within, from_ci, loadcell};
 
-fn ruler(flags: &str) -> Served {
+pub fn ruler(flags: &str) -> Served {
     Served::start(from_ci("RULER"), flags)
 }
 
-fn truth(ruler: &Served) -> Value {
+pub fn truth(ruler: &Served) -> Value {
     let mut stream = TcpStream::connect(ruler.url.trim_start_matches("http://")).unwrap();
     stream.write_all(b"GET /truth HTTP/1.1\r\n\r\n").unwrap();
     let mut reply = BufReader::new(stream);

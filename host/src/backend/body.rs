@@ -53,10 +53,11 @@ impl Dialect {
 }
 
 /// A body with gaps for the output cap and the prompt.
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Template {
     before_cap: String,
     before_prompt: String,
-    after_prompt: &'static str,
+    after_prompt: String,
 }
 
 impl Template {
@@ -91,13 +92,13 @@ impl Template {
             Api::Completions | Api::OllamaGenerate => (r#""prompt":""#, r#""}"#),
             Api::Chat | Api::Ollama => (r#""messages":["#, "]}"),
         };
-        Self { before_cap, before_prompt: format!("{closing},{opening}"), after_prompt }
+        Self { before_cap, before_prompt: format!("{closing},{opening}"), after_prompt: after_prompt.into() }
     }
 
     /// The body in pieces, so that a long prompt is copied only once more.
     pub fn render<'a>(&'a self, output_cap: &'a str, prompt: &'a Transcript) -> [&'a [u8]; 5] {
         let [before_cap, cap, before_prompt, after] =
-            [&self.before_cap, output_cap, &self.before_prompt, self.after_prompt].map(str::as_bytes);
+            [&self.before_cap, output_cap, &self.before_prompt, &self.after_prompt].map(str::as_bytes);
         [before_cap, cap, before_prompt, &prompt.json, after]
     }
 }

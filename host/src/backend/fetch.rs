@@ -68,6 +68,15 @@ pub fn download(url: &str, token: Option<&str>, max_bytes: usize) -> Result<Vec<
     bail!("more than {MAX_REDIRECTS} redirects")
 }
 
+/// None if there is no answer in good time.
+pub fn status_of(url: &url::Url) -> Option<u16> {
+    let connector = Connector::new(url, &Trust::default(), None, &mut Secrets::default()).ok()?;
+    let request = connector.head("GET", url, &HeaderMap::new());
+    let answer =
+        block_on(async { timeout(PROMPT_ANSWER, get(&connector, &request, loadcell_wire::MAX_EVENT_BYTES)).await });
+    Some(answer.ok()?.ok()?.ok()?.0.status)
+}
+
 pub(super) async fn get(connector: &Connector, head: &[u8], max_bytes: usize) -> Result<(Head, Vec<u8>), Fault> {
     let mut connection = connector.connect().await?;
     connection.write(&[head, b"\r\n"].concat()).await;

@@ -37,7 +37,10 @@ impl Secrets {
 
     /// A server's text as one short line without keys. They go first, or the cut might split one.
     pub fn clean(&self, text: &str) -> String {
-        let hidden = self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, REDACTED));
-        printable(&hidden, MAX_MESSAGE_CHARS)
+        printable(&self.hide(text), MAX_MESSAGE_CHARS)
+    }
+
+    pub fn hide(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, REDACTED))
     }
 }

@@ -77,9 +77,9 @@ fn runtime(shared: Arc<Shared>) -> io::Result<LocalRuntime> {
 }
 
 impl Threads {
-    /// Returns when all are ready, with the clock that they run on.
-    pub fn start(count: usize, job: Job, lead: Duration, scheduler: &mpsc::Sender<Input>) -> io::Result<(Self, Clock)> {
-        let (job, clock) = (Arc::new(job), Clock::starting_in(lead));
+    /// Returns when all are ready.
+    pub fn start(count: usize, job: Job, clock: Clock, scheduler: &mpsc::Sender<Input>) -> io::Result<Self> {
+        let job = Arc::new(job);
         let (ready, readiness) = mpsc::channel();
         let spawn = |index| {
             let ((commands, inbox), shared) = (unbounded_channel(), Arc::<Shared>::default());
@@ -100,19 +100,15 @@ impl Threads {
         };
         let threads = (0..count).map(spawn).collect::<io::Result<_>>()?;
         readiness.iter().take(count).collect::<io::Result<()>>()?;
-        Ok((Self(threads), clock))
+        Ok(Self(threads))
     }
 
     /// Ends the threads, and says how hard the worst off had it.
     pub fn retire(self) -> ClientLoad {
         let handles: Vec<_> = self.0.into_iter().map(|thread| thread.handle).collect();
-        let loads = handles.into_iter().filter_map(|handle| handle.join().ok().flatten());
-        loads.fold(ClientLoad::default(), |worst, load| ClientLoad {
-            workers: worst.workers + load.workers,
-            busiest_worker_share: worst.busiest_worker_share.max(load.busiest_worker_share),
-            longest_stall_ms: worst.longest_stall_ms.max(load.longest_stall_ms),
-            stalled_s: worst.stalled_s.max(load.stalled_s),
-        })
+        let mut worst = ClientLoad::default();
+        handles.into_iter().filter_map(|handle| handle.join().ok().flatten()).for_each(|load| worst.include(&load));
+        worst
     }
 }
 

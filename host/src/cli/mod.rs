@@ -10,6 +10,7 @@ mod resume;
 mod run;
 mod signals;
 mod sim;
+mod suite;
 mod summary;
 
 use std::ffi::OsString;
@@ -37,6 +38,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         .subcommand(Command::new("run").about(run::ABOUT).args(run::common_flags()))
         .subcommand(resume::command())
         .subcommands(results::commands())
+        .subcommand(suite::command())
         .subcommand(plugin::command())
         .subcommand(sim::command())
         .subcommand(
@@ -51,6 +53,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         _ => match top.clone().get_matches_from(arguments).subcommand() {
             Some(("plugin", matches)) => plugin::run(matches),
             Some(("resume", matches)) => resume::resume(matches),
+            Some(("suite", matches)) => suite::run(matches),
             Some(("report", matches)) => results::report(matches),
             Some(("compare", matches)) => results::compare(matches),
             Some(("schema", matches)) => results::schema(matches),

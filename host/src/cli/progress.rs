@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use super::live::{self, Plan};
 use crate::plugin::StageView;
-use crate::present::figure;
 use crate::report::StageRecord;
 use crate::run::{Observer, Opening};
 use crate::text::printable;
@@ -76,20 +75,9 @@ impl Observer for Progress {
     }
 
     fn stage_ended(&self, record: Option<&StageRecord>) {
-        let Some(summary) = record.map(|record| &record.summary) else { return self.shown().draw("", &[]) };
+        let Some(record) = record else { return self.shown().draw("", &[]) };
         let heading = self.shown().plan.heading.clone();
-        let (ok, failed, reason) = (summary.requests.succeeded, summary.requests.failed, &summary.stop_reason);
-        let rate = summary
-            .throughput
-            .requests_per_s
-            .map(|rate| format!(", {} requests/s", figure(Some(rate))))
-            .unwrap_or_default();
-        let cut = if summary.requests.cut_off > 0 {
-            format!(", {} cut off", summary.requests.cut_off)
-        } else {
-            String::new()
-        };
-        self.note(&format!("{heading}: {ok} ok, {failed} failed{cut}{rate} ({reason})"));
-        summary.reply.iter().for_each(|reply| self.note(&format!("    \"{}\"", printable(reply, 120))));
+        self.note(&format!("{heading}: {}", record.in_brief()));
+        record.summary.reply.iter().for_each(|reply| self.note(&format!("    \"{}\"", printable(reply, 120))));
     }
 }

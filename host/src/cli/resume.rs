@@ -5,17 +5,18 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Arg, ArgMatches, Command, value_parser};
-use serde_json::Value;
 
 use super::{flags, note, run};
 use crate::backend::REDACTED;
-use crate::present::shell_command;
+use crate::present::{shell_command, text};
 use crate::report::SavedRun;
 use crate::run::Manifest;
 use crate::scenario::settings::SETTINGS;
 use crate::scenario::{Given, differences};
 use crate::text::printable;
 
+/// These may change, since a server may come back elsewhere.
+const ADDRESSES: [&str; 4] = ["target", "proxy", "dcgm-url", "metrics-url"];
 /// The flags that may hold a secret, which is never stored, and those that do not change the load.
 const GIVEN_ANEW: [&str; 10] =
     ["target", "api-key", "header", "proxy", "extra-body", "dcgm-url", "metrics-url", "workers", "quiet", "json"];
@@ -32,7 +33,8 @@ pub fn resume(matches: &ArgMatches) -> Result<u8> {
     let saved = SavedRun::open(matches.get_one::<PathBuf>("RUN").context("give a run's folder")?)?;
     let anew = flags::given(matches, GIVEN_ANEW.into_iter());
     if saved.report["status"] == "completed" {
-        note(&format!("{} is complete, so there is nothing to resume.", saved.folder.display()));
+        let began = printable(&text(&saved.report["started_at"]), 40);
+        note(&format!("{}, begun at {began}, is complete, so there is nothing to resume.", saved.folder.display()));
         return Ok(run::judge_requirements(&saved.report));
     }
     let manifest = Manifest::read(&saved.folder)?;
@@ -42,14 +44,15 @@ pub fn resume(matches: &ArgMatches) -> Result<u8> {
         // Where that folder is gone, its files may have moved to this one.
         let _ = std::env::set_current_dir(&manifest.working_folder);
     }
-    let mut scenario = run::read_scenario(&arguments(&manifest.command, &anew)?)?;
-    let had_key = saved.report["scenario"].get("api-key").is_some();
-    ensure!(
-        !had_key || scenario.access.api_key.is_some(),
-        "the run had an API key, which is not stored; set LOADCELL_API_KEY"
-    );
+    let (arguments, mut missing) = arguments(&manifest.command, &anew);
+    let scenario = run::read_scenario(&arguments);
+    let lacks_key = scenario.as_ref().is_ok_and(|scenario| scenario.access.api_key.is_none());
+    missing.extend((lacks_key && saved.report["scenario"].get("api-key").is_some()).then(|| "LOADCELL_API_KEY".into()));
+    ensure!(missing.is_empty(), "secrets are not stored, so give these again: {}", missing.join(", "));
+    let mut scenario = scenario
+        .with_context(|| format!("the run's command no longer works from {}", manifest.working_folder.display()))?;
     let mut changes = differences(&manifest.fingerprint, &scenario.fingerprint());
-    changes.retain(|key| anew.iter().all(|given| given.key != *key));
+    changes.retain(|key| !(ADDRESSES.contains(&key.as_str()) && anew.iter().any(|given| given.key == *key)));
     ensure!(
         changes.is_empty(),
         "the run cannot be resumed, since this has changed: {}. Put back what it began with, or run it anew",
@@ -62,19 +65,17 @@ pub fn resume(matches: &ArgMatches) -> Result<u8> {
     run::carry_out(scenario, Some(folder))
 }
 
-/// The stored command's arguments, with the flags that are given anew.
-fn arguments(command: &[String], anew: &[Given]) -> Result<Vec<OsString>> {
-    let (mut arguments, mut words) = (Vec::new(), command.iter().skip(2).peekable());
+/// The stored command's arguments with the flags that are given anew, and the flags whose secrets are still missing.
+fn arguments(command: &[String], anew: &[Given]) -> (Vec<OsString>, Vec<String>) {
+    let (mut arguments, mut missing, mut words) = (Vec::new(), Vec::new(), command.iter().skip(2).peekable());
     while let Some(word) = words.next() {
         let key = word.strip_prefix("--").unwrap_or_default();
-        match words.next_if(|value| GIVEN_ANEW.contains(&key) && value.contains(REDACTED)) {
-            Some(_) => ensure!(
-                key == "api-key" || anew.iter().any(|given| given.key == key),
-                "the run's {word} held a secret, which is not stored; give {word} again"
-            ),
-            None => arguments.push(word.into()),
+        if words.next_if(|value| GIVEN_ANEW.contains(&key) && value.contains(REDACTED)).is_none() {
+            arguments.push(word.into());
+        } else if key != "api-key" && anew.iter().all(|given| given.key != key) && !missing.contains(word) {
+            missing.push(word.clone());
         }
     }
-    let flag = |given: &Given| format!("--{}={}", given.key, Value::as_str(&given.value).unwrap_or_default()).into();
-    Ok(arguments.into_iter().chain(anew.iter().map(flag)).collect())
+    arguments.extend(anew.iter().map(|given| format!("--{}={}", given.key, text(&given.value)).into()));
+    (arguments, missing)
 }

@@ -10,12 +10,13 @@ use clap::{Arg, Command};
 
 use super::progress::Progress;
 use super::{BAD_INPUT, FAILED, INTERRUPTED, complain, flags, signals, summary};
+use crate::cluster::{Crew, Follower, Role};
 use crate::plugin::{Kind, Parameter, Plugin, Runtime};
 use crate::present::{shell_command, unmet_requirements, write_page};
 use crate::report::{SavedRun, Status};
-use crate::run::{Interrupt, Observer, Silence};
+use crate::run::{Means, Observer, Silence};
 use crate::scenario::settings::{self, SETTINGS, Shape};
-use crate::scenario::{self, Given, LIBRARY_SWITCHES, Problems, Scenario};
+use crate::scenario::{self, Address, Given, LIBRARY_SWITCHES, Problems, Scenario};
 
 pub const ABOUT: &str = "Run a profile or a scenario file against a server";
 
@@ -33,9 +34,19 @@ pub fn run(arguments: &[OsString]) -> Result<u8> {
 pub fn carry_out(scenario: Scenario, resumed: Option<PathBuf>) -> Result<u8> {
     let prints_json = scenario.prints_json;
     let observer: Arc<dyn Observer> = if scenario.is_quiet { Arc::new(Silence) } else { Arc::new(Progress::default()) };
-    let interrupt = Arc::new(Interrupt::default());
-    signals::forward_to(interrupt.clone())?;
-    let finished = crate::run::run(scenario, resumed.as_deref(), observer.clone(), interrupt)?;
+    let (role, is_dry) = (Role::from_environment()?, matches!(scenario.address, Address::Modelled(_)));
+    if let Some(role) = role.as_ref().filter(|role| role.rank > 0) {
+        let followed = if is_dry { Ok(()) } else { follow(role, &scenario) };
+        return Ok(followed.map_err(|error| complain(&format!("{error:#}"))).map_or(FAILED, |()| 0));
+    }
+    let interrupt = signals::interrupt()?;
+    let gather = |role: Role| {
+        observer.note(&format!("Gathering {} tasks.", role.tasks));
+        Crew::gather(&role, &scenario, &interrupt)
+    };
+    let crew = role.filter(|_| !is_dry).map(gather).transpose()?;
+    let finished =
+        crate::run::run(scenario, Means { observer: observer.clone(), interrupt, resumed: resumed.as_deref(), crew })?;
 
     let text = match prints_json {
         true => serde_json::to_string_pretty(&finished.report)? + "\n",
@@ -61,6 +72,12 @@ pub fn carry_out(scenario: Scenario, resumed: Option<PathBuf>) -> Result<u8> {
         None if finished.report.status == Status::Interrupted => INTERRUPTED,
         None => by_requirements,
     })
+}
+
+fn follow(role: &Role, scenario: &Scenario) -> Result<()> {
+    let follower = Follower::join(role, scenario)?;
+    signals::forward_to(follower.interrupter())?;
+    follower.follow(scenario)
 }
 
 /// Names those that do not hold, and gives the exit status for that.

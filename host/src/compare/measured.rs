@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::figure::Figure;
 use super::noise::{Estimate, Statistic};
 use crate::present::number;
-use crate::report::{SavedRequest, SavedRun};
+use crate::report::{SavedRequest, SavedRun, unmarked};
 
 /// Rates this close are one load. A sweep's rates come from its own measurements, so they are never equal.
 const RATE_TOLERANCE: f64 = 0.02;
@@ -37,6 +37,7 @@ pub fn by_load(run: &SavedRun) -> Result<Vec<Repeats<'_>>> {
         Ok(())
     })?;
     let mut groups: Vec<Repeats> = Vec::new();
+    stages.retain(|stage| stage.0["complete"] != false);
     for mut stage in stages {
         let (found, reported) = (stage.1.len(), &stage.0["requests"]["succeeded"]);
         let folder = run.folder.display();
@@ -45,15 +46,17 @@ pub fn by_load(run: &SavedRun) -> Result<Vec<Repeats<'_>>> {
             "{folder} is damaged: a stage has {found} successes in requests.jsonl, and {reported} in report.json; copy the run again"
         );
         stage.1.sort_by(|a, b| a.planned_s.total_cmp(&b.planned_s));
-        match groups
-            .iter_mut()
-            .find(|group| ["label", "load", "model"].iter().all(|key| group.first()[key] == stage.0[key]))
-        {
+        match groups.iter_mut().find(|group| identity(group.first()) == identity(stage.0)) {
             Some(group) => group.stages.push(stage),
             None => groups.push(Repeats { stages: vec![stage] }),
         }
     }
     Ok(groups)
+}
+
+fn identity(stage: &Value) -> (&str, &Value, &Value) {
+    let label = unmarked(stage["label"].as_str().unwrap_or_default(), stage["repeat"].as_u64().unwrap_or(1));
+    (label, &stage["load"], &stage["model"])
 }
 
 impl Repeats<'_> {

@@ -78,8 +78,8 @@ fn label(repeats: &Repeats) -> String {
 pub fn compare(runs: &[SavedRun], gates: &[Gate]) -> Result<Comparison> {
     let names: Vec<_> = runs.iter().map(|run| printable(&run.folder.display().to_string(), 200)).collect();
     let loads = runs.iter().map(measured::by_load).collect::<Result<Vec<_>>>()?;
-    if let Some((name, _)) = names.iter().zip(runs).find(|named| named.1.stages().is_empty()) {
-        bail!("{name} has no finished stage to compare; run it again");
+    if let Some((name, _)) = names.iter().zip(&loads).find(|named| named.1.is_empty()) {
+        bail!("{name} has no finished stage to compare; resume it, or run it again");
     }
     let (mut pairs, mut warnings, mut unjudged) = (Vec::new(), Vec::new(), Vec::new());
     for (place, run) in names.iter().enumerate().skip(1) {

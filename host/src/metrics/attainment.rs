@@ -55,13 +55,8 @@ impl Tally {
     }
 
     pub fn attainment(&self, sent: u64) -> Attainment {
-        let count = self.judged as f64;
-        let share = (self.judged > 0).then(|| self.met as f64 / count);
-        let ci95 = share.map(|share| {
-            let (centre, scale) = (share + Z * Z / (2.0 * count), 1.0 + Z * Z / count);
-            let reach = Z * (share * (1.0 - share) / count + (Z / (2.0 * count)).powi(2)).sqrt();
-            [((centre - reach) / scale).clamp(0.0, share), ((centre + reach) / scale).clamp(share, 1.0)]
-        });
+        let share = (self.judged > 0).then(|| self.met as f64 / self.judged as f64);
+        let ci95 = share.map(|share| wilson(share, self.judged as f64));
         let misses = MISSES.into_iter().zip(self.missed_by).filter(|miss| miss.1 > 0);
         let missed_by = misses.map(|(reason, count)| (reason.into(), count.into())).collect();
         Attainment {
@@ -73,4 +68,11 @@ impl Tally {
             missed_by,
         }
     }
+}
+
+/// Wilson's 95% score interval for a share of so many.
+pub fn wilson(share: f64, count: f64) -> [f64; 2] {
+    let (centre, scale) = (share + Z * Z / (2.0 * count), 1.0 + Z * Z / count);
+    let reach = Z * (share * (1.0 - share) / count + (Z / (2.0 * count)).powi(2)).sqrt();
+    [((centre - reach) / scale).clamp(0.0, share), ((centre + reach) / scale).clamp(share, 1.0)]
 }

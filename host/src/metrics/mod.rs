@@ -18,6 +18,7 @@ mod timeline;
 mod turns;
 mod verdict;
 
+pub use attainment::wilson;
 pub use distribution::Distribution;
 pub use expression::{Comparison, Expression};
 pub use ledger::{Expectations, Ledger};
@@ -26,5 +27,5 @@ pub use recent::Moment;
 pub use requirement::{Checked, Requirement};
 pub use sample::{Figures, Metric, Outcome, Sample, TokenSource};
 pub use sensors::{Reading, Sensor};
-pub use summary::{ClientLoad, Summary};
+pub use summary::{ClientLoad, Summary, TaskLoad};
 pub use verdict::Warning;

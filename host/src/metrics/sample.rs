@@ -7,7 +7,7 @@ use crate::clock::to_ms;
 use crate::scheduler::Order;
 use crate::workload::Asked;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Outcome {
     Succeeded,
     Failed(Fault),
@@ -18,7 +18,7 @@ pub enum Outcome {
 }
 
 /// One request's measurements, in stage time.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Sample {
     pub order: Order,
     pub asked: Asked,

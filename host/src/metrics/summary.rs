@@ -102,6 +102,28 @@ pub struct ClientLoad {
     pub longest_stall_ms: f64,
     /// The time that the worst worker lost to long stalls.
     pub stalled_s: f64,
+    /// Empty unless the run has several.
+    pub tasks: Vec<TaskLoad>,
+}
+
+/// One task's part in a stage. Its clock is held against the first task's.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct TaskLoad {
+    pub rank: u32,
+    pub host: String,
+    pub requests: u64,
+    pub clock_offset_ms: Option<f64>,
+    pub clock_error_ms: Option<f64>,
+    pub clock_drift_ms: Option<f64>,
+}
+
+impl ClientLoad {
+    pub fn include(&mut self, other: &Self) {
+        self.workers += other.workers;
+        self.busiest_worker_share = self.busiest_worker_share.max(other.busiest_worker_share);
+        self.longest_stall_ms = self.longest_stall_ms.max(other.longest_stall_ms);
+        self.stalled_s = self.stalled_s.max(other.stalled_s);
+    }
 }
 
 impl Ledger {

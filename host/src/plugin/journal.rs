@@ -37,7 +37,7 @@ impl Journal {
     pub fn open(path: &Path, committed: u64) -> io::Result<Self> {
         let file = File::options().append(true).create(true).open(path)?;
         if file.metadata()?.len() < committed {
-            return Err(io::Error::other("it has been cut short"));
+            return Err(io::Error::other("it is too short"));
         }
         file.set_len(committed)?;
         let past = Some(BufReader::new(File::open(path)?).take(committed));

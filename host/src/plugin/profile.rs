@@ -10,7 +10,8 @@ use self::loadcell::plugin::{drive, workload};
 use super::observe::ViewHandle;
 use super::sandbox::{self, Setting, State, checked_ns};
 use super::{Configured, DefaultLimits, RunContext, StageView};
-use crate::backend::{Sampling, socket_budget};
+use crate::backend::Sampling;
+use crate::cluster::stream_budget;
 use crate::data::Data;
 use crate::scheduler::{Caps, Ending, Instruction, MAX_BATCH, RowArrival, Until};
 use crate::text::printable;
@@ -208,7 +209,7 @@ impl State {
 }
 
 fn check_streams(streams: u32) -> Result<()> {
-    let budget = socket_budget();
+    let budget = stream_budget();
     ensure!(streams as usize <= budget, "it asked for {streams} streams, and `ulimit -n` leaves room for {budget}");
     Ok(())
 }

@@ -82,7 +82,7 @@ fn table(comparison: &Comparison, run: &str) -> Table {
     Table::new(["stage", "figure", "was", "is", "change", "interval", "verdict"], rows)
 }
 
-fn explained(gate: &Judgement) -> String {
+pub fn explained(gate: &Judgement) -> String {
     let row = &gate.difference;
     let found = match (row.interval, row.change) {
         _ if let Some(reason) = gate.reason => reason.into(),

@@ -5,6 +5,7 @@ pub mod comparison;
 mod html;
 mod junit;
 mod schema;
+pub mod suite;
 mod table;
 mod vllm;
 mod words;
@@ -16,7 +17,7 @@ use serde_json::{Map, Value};
 
 pub use schema::{REPORT_SCHEMA, scenario_schema};
 pub use table::Table;
-pub use words::{answer, figure, percent, shell_command, unmet_requirements};
+pub use words::{answer, figure, findings, percent, shell_command, unmet_requirements};
 
 use crate::metrics::Metric;
 use crate::report::{SavedRun, items};
@@ -126,11 +127,11 @@ fn markdown(run: &SavedRun) -> String {
     page + if warnings.is_empty() { "" } else { "\n" } + &warnings
 }
 
-/// Every plain field of a stage, named by its path. The columns are the same for every run.
-fn stages_csv(run: &SavedRun, out: &mut dyn Write) -> Result<()> {
+/// Every plain field of a stage. They are the same for every run.
+fn stage_pointers() -> Vec<String> {
     let under = |group: &str, names: &str| names.split(' ').map(|name| format!("{group}/{name}")).collect::<Vec<_>>();
     let mut pointers = [
-        under("", "label model stop_reason duration_s"),
+        under("", "label model repeat complete stop_reason duration_s"),
         under("/load", "streams rate"),
         under("/requests", "sent succeeded failed cut_off"),
         under("/throughput", "requests_per_s output_tokens_per_s goodput_per_s"),
@@ -143,18 +144,26 @@ fn stages_csv(run: &SavedRun, out: &mut dyn Write) -> Result<()> {
     pointers.extend(
         Metric::ALL.iter().flat_map(|metric| under(&format!("/metrics/{}", metric.1), "mean p50 p90 p95 p99 max")),
     );
+    pointers
+}
+
+fn stage_columns() -> impl Iterator<Item = String> {
+    stage_pointers()
+        .into_iter()
+        .map(|pointer| pointer[1..].replace("metrics/", "").replace('/', "."))
+        .chain(["warnings".into()])
+}
+
+fn stage_cells(stage: &Value) -> impl Iterator<Item = String> {
+    let codes: Vec<_> = items(&stage["warnings"]).iter().map(|warning| text(&warning["code"])).collect();
+    let cells = stage_pointers().into_iter().map(|pointer| csv_cell(stage.pointer(&pointer).unwrap_or(&Value::Null)));
+    cells.chain([csv_cell(&codes.join(" ").into())])
+}
+
+fn stages_csv(run: &SavedRun, out: &mut dyn Write) -> Result<()> {
     let mut csv = csv::Writer::from_writer(out);
-    csv.write_record(
-        pointers
-            .iter()
-            .map(|pointer| pointer[1..].replace("metrics/", "").replace('/', "."))
-            .chain(["warnings".into()]),
-    )?;
-    for stage in run.stages() {
-        let codes: Vec<_> = items(&stage["warnings"]).iter().map(|warning| text(&warning["code"])).collect();
-        let cells = pointers.iter().map(|pointer| csv_cell(stage.pointer(pointer).unwrap_or(&Value::Null)));
-        csv.write_record(cells.chain([csv_cell(&codes.join(" ").into())]))?;
-    }
+    csv.write_record(stage_columns())?;
+    run.stages().iter().try_for_each(|stage| csv.write_record(stage_cells(stage)))?;
     Ok(csv.flush()?)
 }
 
@@ -165,11 +174,15 @@ fn requests_csv(run: &SavedRun, out: &mut dyn Write) -> Result<()> {
         REQUEST_COLUMNS.into_iter().chain(metrics).chain(["cached_tokens", "finish_reason", "error"]).collect();
     let mut csv = csv::Writer::from_writer(out);
     csv.write_record(&columns)?;
+    let mut rows = 0.0;
     run.each_request(|request: Map<String, Value>| {
+        rows += 1.0;
         let cell = |name: &&str| {
             request.get(*name).map_or(String::new(), |value| csv_cell(value.get("message").unwrap_or(value)))
         };
         Ok(csv.write_record(columns.iter().map(cell))?)
     })?;
+    let sent: f64 = run.stages().iter().filter_map(|stage| number(stage, "/requests/sent")).sum();
+    anyhow::ensure!(rows >= sent, "requests.jsonl has {rows} of the report's {sent} requests; copy the run again");
     Ok(csv.flush()?)
 }

@@ -39,6 +39,16 @@ pub fn answer(report: &Value) -> String {
     let sentences = [
         (report["status"] == "interrupted")
             .then(|| format!("Interrupted, with {} kept.", counted(stages.len() as u64, "stage"))),
+        (report["status"] == "interrupted" && stages.last().is_some_and(|stage| stage["complete"] == false))
+            .then(|| "The last is unfinished.".into()),
+        items(&report["resumes"])
+            .iter()
+            .rfind(|resume| resume["earlier_target"].is_string() && resume["from_stage"] != 0)
+            .map(|resume| {
+                let (count, target) =
+                    (resume["from_stage"].as_u64().unwrap_or(0), printable(&text(&resume["earlier_target"]), 200));
+                format!("The first {} had another target, {target}.", counted(count, "stage"))
+            }),
         (report["status"] == "failed").then(|| "The run failed.".into()),
         stages
             .iter()

@@ -2,13 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Report, RequestLog};
-use crate::files::write_atomically;
+use crate::files::{checksum, write_atomically};
 
 const DEFAULT_PARENT: &str = "loadcell-runs";
 pub(super) const REPORT: &str = "report.json";
@@ -23,7 +24,11 @@ pub struct Folder {
 
 /// How far `requests.jsonl` and `telemetry.jsonl` had come.
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
-pub struct LogLengths([u64; 2]);
+pub struct LogMarks {
+    lengths: [u64; 2],
+    /// A checksum of the requests' last lines, which shows whether the file has been rewritten since.
+    tail: Option<u64>,
+}
 
 impl Folder {
     /// Takes the given folder, or makes a new one named after `name`.
@@ -53,21 +58,35 @@ impl Folder {
     /// Takes the folder of a run that has stopped.
     pub fn reopen(path: &Path) -> Result<Self> {
         let requests = File::options().append(true).open(path.join(REQUESTS));
-        let requests = requests.with_context(|| format!("cannot write to {}", path.join(REQUESTS).display()))?;
+        let requests = requests
+            .with_context(|| format!("cannot open {}, which resuming adds to", path.join(REQUESTS).display()))?;
         ensure!(!is_in_use(&requests), "{} belongs to a run that is still going; stop that one first", path.display());
         Ok(Self { path: path.into(), requests })
     }
 
-    pub fn log_lengths(&self) -> LogLengths {
-        LogLengths([REQUESTS, TELEMETRY].map(|name| self.path.join(name).metadata().map_or(0, |file| file.len())))
+    pub fn log_marks(&self) -> LogMarks {
+        let lengths = [REQUESTS, TELEMETRY].map(|name| self.path.join(name).metadata().map_or(0, |file| file.len()));
+        LogMarks { lengths, tail: self.tail_before(lengths[0]) }
+    }
+
+    fn tail_before(&self, end: u64) -> Option<u64> {
+        let mut tail = vec![0; end.min(4096) as usize];
+        let start = end - tail.len() as u64;
+        File::open(self.path.join(REQUESTS)).and_then(|file| file.read_exact_at(&mut tail, start)).ok()?;
+        (end > 0).then(|| checksum(tail))
     }
 
     /// Copies the report and what the logs hold past those lengths to a folder of their own, then
     /// replaces the report and cuts the logs back. A crash at any point loses nothing.
-    pub fn set_aside(&self, kept: LogLengths, attempt: usize, report: &Report) -> Result<()> {
-        let LogLengths([requests, telemetry]) = self.log_lengths();
-        ensure!(requests >= kept.0[0], "{} has been cut short; put it back", self.path.join(REQUESTS).display());
-        let logs = [(REQUESTS, kept.0[0], requests), (TELEMETRY, kept.0[1], telemetry)];
+    pub fn set_aside(&self, kept: LogMarks, attempt: usize, report: &Report) -> Result<()> {
+        let [requests, telemetry] = self.log_marks().lengths;
+        let is_intact = self.tail_before(kept.lengths[0]) == kept.tail;
+        ensure!(
+            is_intact,
+            "{} is not as the run left it; put the original back, or run it anew",
+            self.path.join(REQUESTS).display()
+        );
+        let logs = [(REQUESTS, kept.lengths[0], requests), (TELEMETRY, kept.lengths[1], telemetry)];
         let logs = || logs.into_iter().filter(|(_, kept, length)| length > kept);
         let aside = self.path.join(format!("attempts/{attempt}"));
         let copy = |name, from| {
@@ -77,7 +96,7 @@ impl Folder {
                 .and_then(|_| io::copy(&mut source, &mut copy))
                 .and_then(|_| copy.sync_data())
         };
-        let cannot = || format!("cannot write to {}; make room there", aside.display());
+        let cannot = || format!("cannot keep the unfinished stage in {}", aside.display());
         fs::create_dir_all(&aside).and_then(|()| copy(REPORT, 0)).with_context(cannot)?;
         logs().try_for_each(|(name, kept, _)| copy(name, kept)).with_context(cannot)?;
         self.write(report)?;
@@ -85,8 +104,8 @@ impl Folder {
         logs().try_for_each(cut).with_context(cannot)
     }
 
-    pub fn request_log(&self, stage: usize) -> Result<RequestLog> {
-        Ok(RequestLog::new(self.requests.try_clone()?, self.path.join(REQUESTS), stage))
+    pub fn request_log(&self, stage: usize, keeps_replies: bool) -> Result<RequestLog> {
+        Ok(RequestLog::new(self.requests.try_clone()?, self.path.join(REQUESTS), stage, keeps_replies))
     }
 
     /// Telemetry is not worth failing a run for.
@@ -106,7 +125,7 @@ fn is_in_use(requests: &File) -> bool {
     matches!(requests.try_lock(), Err(fs::TryLockError::WouldBlock))
 }
 
-fn new_folder(name: &str) -> io::Result<PathBuf> {
+pub fn new_folder(name: &str) -> io::Result<PathBuf> {
     fs::create_dir_all(DEFAULT_PARENT)?;
     let (mut path, mut count) = (Path::new(DEFAULT_PARENT).join(name), 1);
     loop {

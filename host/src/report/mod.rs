@@ -8,7 +8,7 @@ mod spread;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use folder::{Folder, LogLengths};
+pub use folder::{Folder, LogMarks, new_folder};
 pub use request_log::RequestLog;
 pub use saved::{SavedRequest, SavedRun, items};
 pub use spread::spreads;
@@ -17,9 +17,20 @@ use crate::backend::Findings;
 use crate::data::Facts;
 use crate::metrics::{Checked, Summary};
 use crate::plugin::{Kind, Plugin};
+use crate::present::figure;
 use crate::telemetry::Snapshot;
 
 pub const SCHEMA: u32 = 1;
+
+/// What a stage's label ends in, from the second repeat on.
+pub fn repeat_mark(repeat: u64) -> String {
+    if repeat > 1 { format!(" #{repeat}") } else { String::new() }
+}
+
+/// The label that the profile gave.
+pub fn unmarked(label: &str, repeat: u64) -> &str {
+    label.strip_suffix(&repeat_mark(repeat)).unwrap_or(label)
+}
 
 #[derive(Serialize)]
 pub struct Report {
@@ -94,11 +105,23 @@ pub struct StageRecord {
     pub load: Load,
     /// From 1.
     pub repeat: u32,
+    /// False if an interrupt or a failure of the run cut into it.
+    pub complete: bool,
     #[serde(flatten)]
     pub summary: Summary,
     /// What plugins have added.
     pub figures: Map<String, Value>,
     pub requirements: Vec<Checked>,
+}
+
+impl StageRecord {
+    pub fn in_brief(&self) -> String {
+        let Summary { requests, throughput, stop_reason, .. } = &self.summary;
+        let rate =
+            throughput.requests_per_s.map(|rate| format!(", {} requests/s", figure(Some(rate)))).unwrap_or_default();
+        let cut = if requests.cut_off > 0 { format!(", {} cut off", requests.cut_off) } else { String::new() };
+        format!("{} ok, {} failed{cut}{rate} ({stop_reason})", requests.succeeded, requests.failed)
+    }
 }
 
 /// What was asked for.

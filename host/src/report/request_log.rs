@@ -14,18 +14,22 @@ pub struct RequestLog {
     file: File,
     path: PathBuf,
     stage: usize,
+    keeps_replies: bool,
     /// Whole lines only, so that a hard kill leaves no half of one.
     pending: Vec<u8>,
 }
 
 impl RequestLog {
-    pub(super) fn new(file: File, path: PathBuf, stage: usize) -> Self {
-        Self { file, path, stage, pending: Vec::new() }
+    pub(super) fn new(file: File, path: PathBuf, stage: usize, keeps_replies: bool) -> Self {
+        Self { file, path, stage, keeps_replies, pending: Vec::new() }
     }
 
     pub fn add(&mut self, sample: &Sample, met: Option<bool>) {
-        serde_json::to_writer(&mut self.pending, &Line { stage: self.stage, sample, met })
-            .expect("a Vec takes any JSON");
+        serde_json::to_writer(
+            &mut self.pending,
+            &Line { stage: self.stage, sample, met, keeps_reply: self.keeps_replies },
+        )
+        .expect("a Vec takes any JSON");
         self.pending.push(b'\n');
     }
 
@@ -47,6 +51,7 @@ struct Line<'a> {
     stage: usize,
     sample: &'a Sample,
     met: Option<bool>,
+    keeps_reply: bool,
 }
 
 impl Serialize for Line<'_> {
@@ -89,6 +94,11 @@ impl Serialize for Line<'_> {
         line.serialize_entry("overran", &(sample.outcome == Outcome::Overran))?;
         line.serialize_entry("reconnected", &sample.reconnected)?;
         line.serialize_entry("error", &error)?;
+        if self.keeps_reply {
+            let reasoning = reply.text.as_ref().and_then(|text| text.get(..reply.reasoning_bytes));
+            line.serialize_entry("reasoning", &reasoning.filter(|text| !text.is_empty()))?;
+            line.serialize_entry("reply", &reply.answer())?;
+        }
         line.end()
     }
 }

@@ -13,7 +13,7 @@ use super::folder::{REPORT, REQUESTS, TELEMETRY};
 use crate::files::{decode_text, read_at_most};
 
 const MAX_REPORT_BYTES: usize = 256 << 20;
-const MAX_LINE_BYTES: u64 = 1 << 20;
+const MAX_LINE_BYTES: u64 = 256 << 20;
 
 pub struct SavedRun {
     pub folder: PathBuf,
@@ -24,10 +24,10 @@ impl SavedRun {
     /// Takes the folder, or its `report.json`.
     pub fn open(path: &Path) -> Result<Self> {
         let file = if path.is_file() { path.into() } else { path.join(REPORT) };
-        let bytes = read_at_most(&file, MAX_REPORT_BYTES).context("give the folder of a run")?;
+        let bytes = read_at_most(&file, MAX_REPORT_BYTES).context("give the folder of a run, with its report.json")?;
         let report: Value = decode_text(&bytes)
             .and_then(|text| Ok(serde_json::from_str(&text)?))
-            .with_context(|| format!("{} is damaged", file.display()))?;
+            .with_context(|| format!("{} is damaged; copy the run again", file.display()))?;
         ensure!(
             report["stages"].is_array() && report["schema"].is_u64(),
             "{} is not a report of loadcell",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::StageRecord;
+use super::{Load, StageRecord, unmarked};
 use crate::metrics::{Distribution, Metric};
 
 const MEDIANS: [(&str, Metric); 3] =
@@ -29,10 +29,8 @@ struct Range {
 /// One for each label, model and load that several repeats have.
 pub fn spreads(stages: &[StageRecord]) -> Vec<Spread> {
     let mut groups: Vec<Vec<&StageRecord>> = Vec::new();
-    for stage in stages {
-        let is_alike =
-            |other: &StageRecord| (&other.label, &other.model, other.load) == (&stage.label, &stage.model, stage.load);
-        match groups.iter_mut().find(|group| is_alike(group[0])) {
+    for stage in stages.iter().filter(|stage| stage.complete) {
+        match groups.iter_mut().find(|group| identity(group[0]) == identity(stage)) {
             Some(group) => group.push(stage),
             None => groups.push(vec![stage]),
         }
@@ -42,6 +40,10 @@ pub fn spreads(stages: &[StageRecord]) -> Vec<Spread> {
         .filter(|group| group.iter().any(|stage| stage.repeat != group[0].repeat))
         .map(|group| spread(group))
         .collect()
+}
+
+fn identity(stage: &StageRecord) -> (&str, &str, Load) {
+    (unmarked(&stage.label, stage.repeat.into()), &stage.model, stage.load)
 }
 
 fn spread(group: &[&StageRecord]) -> Spread {
@@ -57,7 +59,7 @@ fn spread(group: &[&StageRecord]) -> Spread {
     Spread {
         label: group[0].label.clone(),
         model: group[0].model.clone(),
-        repeats: group.len(),
+        repeats: group.chunk_by(|a, b| a.repeat == b.repeat).count(),
         figures: figures.collect(),
     }
 }

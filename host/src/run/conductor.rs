@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Context;
+use loadcell_wire::FaultKind;
 use serde_json::{Map, Value};
 
 use super::greeting::{advise, check_served};
@@ -12,12 +13,12 @@ use super::session::Session;
 use super::stage::{Ended, Heading, Parts, REFUSED, Running};
 use super::virtual_time::VirtualTime;
 use super::{Failure, INTERRUPTED, Opening};
-use crate::backend::Job;
+use crate::backend::block_on;
 use crate::data::Data;
-use crate::metrics::{ClientLoad, Expectations, Ledger};
+use crate::metrics::{ClientLoad, Expectations, Ledger, Warning};
 use crate::plugin::{Conductor, MAX_JOURNAL_BYTES, StagePlan, StageView};
-use crate::report::{Load, StageRecord};
-use crate::scenario::Address;
+use crate::report::{Load, StageRecord, repeat_mark};
+use crate::scenario::{Address, Recipe};
 use crate::scheduler::{Caps, Input, Instruction, Scheduler, Until};
 use crate::sim::{self, VirtualWorkers};
 use crate::telemetry::Samplers;
@@ -30,18 +31,24 @@ pub struct Current {
 }
 
 impl Session {
-    fn launch(&self, parts: Parts, job: Job) -> anyhow::Result<Box<dyn Running>> {
+    fn launch(&self, parts: Parts, recipe: Recipe) -> anyhow::Result<Box<dyn Running>> {
         let scenario = &self.scenario;
+        let job = scenario.job(self.target.clone(), recipe.clone());
         Ok(match &scenario.address {
             Address::Modelled(server) => {
                 let workers = VirtualWorkers::new(server(), job.script, scenario.body.streamed, scenario.timeout);
                 Box::new(VirtualTime::start(parts, workers))
             }
-            _ => Box::new(RealTime::start(parts, job, scenario.workers)?),
+            _ => {
+                let enlist =
+                    |inbox: &_| self.crew.as_ref().map(|crew| crew.begin(&recipe, &self.url, inbox)).transpose();
+                Box::new(RealTime::start(parts, job, scenario.workers, enlist)?)
+            }
         })
     }
 
-    fn try_start(&mut self, plan: StagePlan) -> Result<Arc<StageView>, Failure> {
+    fn try_start(&mut self, mut plan: StagePlan) -> Result<Arc<StageView>, Failure> {
+        plan.label += &repeat_mark(self.state.repeat.into());
         if self.state.fatal.is_none() {
             self.state.fatal = self.end_replay().err().map(Failure::of_run);
         }
@@ -73,7 +80,7 @@ impl Session {
         {
             self.observer.note("The profile names its own models, so --model is not used.");
         }
-        let job = self.job(&plan, &findings, self.workload(&plan), "stage");
+        let recipe = self.recipe(&plan, &findings, "stage");
         let warning = self.let_server_settle(&plan, &findings)?;
         *view.ledger() = Ledger::new(Expectations {
             window_ns: rules.window_start_ns()..rules.window_end_ns(),
@@ -107,16 +114,16 @@ impl Session {
         let parts = Parts {
             scheduler,
             view: view.clone(),
-            log: measured.then(|| self.folder.request_log(index)).transpose().map_err(Failure::of_run)?,
+            log: measured
+                .then(|| self.folder.request_log(index, self.scenario.keeps_replies))
+                .transpose()
+                .map_err(Failure::of_run)?,
             constraints: if measured { std::mem::take(&mut self.constraints) } else { Vec::new() },
             tokenizer: self.scenario.tokenizer.clone(),
             observer: self.observer.clone(),
         };
-        let running = self.launch(parts, job).map_err(|error| {
-            self.state
-                .fatal
-                .insert(Failure::of_run(error.context("cannot start the stage's threads; lower --workers")))
-                .clone()
+        let running = self.launch(parts, recipe).map_err(|error| {
+            self.state.fatal.insert(Failure::of_run(error.context("cannot start the stage"))).clone()
         })?;
         self.state.samplers.iter().for_each(|samplers| samplers.stage_started(&view, measured.then_some(index)));
         self.interrupt.reach_scheduler(Some(running.inbox().clone()));
@@ -130,8 +137,21 @@ impl Session {
         StageView::new(self.report.stages.iter().filter(|stage| stage.repeat == self.state.repeat).count() as u32)
     }
 
+    /// What went away during the stage, with a code for it. Its figures then say nothing about the load.
+    fn loss(&self, was_refused: bool) -> Option<(&'static str, String)> {
+        let of_target = || {
+            let fault = block_on(self.target.reach()).ok()?.err()?;
+            Some((
+                "target-lost",
+                format!("the target went away: {}", advise(&fault, &self.target).message.trim_end_matches('.')),
+            ))
+        };
+        let of_task = self.crew.as_ref().and_then(|crew| crew.loss()).map(|loss| ("task-lost", loss));
+        of_task.or_else(|| (was_refused && self.state.fatal.is_none()).then(of_target)?)
+    }
+
     /// Puts an ended stage in the report, if it is measured.
-    fn enter(&mut self, heading: Heading, view: &StageView, client: ClientLoad) {
+    fn enter(&mut self, heading: Heading, view: &StageView, client: ClientLoad, complete: bool) {
         let Heading { label, model, load, measured: true, warning } = heading else { return };
         let (now_ns, ledger) = (view.elapsed_ns(), view.ledger());
         let mut summary = ledger.summary(client);
@@ -140,7 +160,7 @@ impl Session {
         self.state.remarks.push((summary.warnings.len(), view.remarks.clone()));
         let requirements = self.scenario.requirements.iter().map(|bound| bound.check(&ledger, now_ns)).collect();
         let (repeat, figures) = (self.state.repeat, Map::new());
-        self.report.stages.push(StageRecord { label, model, load, repeat, summary, figures, requirements });
+        self.report.stages.push(StageRecord { label, model, load, repeat, complete, summary, figures, requirements });
     }
 
     /// Makes the stage that has just ended one that a resumed run need not repeat.
@@ -160,7 +180,7 @@ impl Session {
             heading: heading.clone(),
             client: client.clone(),
             allowance: self.allowance.clone(),
-            logs: self.folder.log_lengths(),
+            logs: self.folder.log_marks(),
             found_model: self.state.found_model.clone(),
             journal_lengths,
         };
@@ -222,7 +242,7 @@ impl Conductor for Session {
         self.state.started_stages += 1;
         (self.state.replayed_to, self.state.found_model) = (Some(checkpoint.logs), checkpoint.found_model);
         self.allowance = checkpoint.allowance;
-        self.enter(checkpoint.heading, &view, checkpoint.client);
+        self.enter(checkpoint.heading, &view, checkpoint.client, true);
         Ok(view)
     }
 
@@ -238,7 +258,7 @@ impl Conductor for Session {
     }
 
     fn finish(&mut self) {
-        let Some(Current { running, view, heading, .. }) = self.state.current.take() else { return };
+        let Some(Current { running, view, mut heading, .. }) = self.state.current.take() else { return };
         let Ended { client, allowance, constraints } = running.finish();
         self.state.samplers.iter().for_each(Samplers::stage_ended);
         self.allowance = allowance;
@@ -256,13 +276,19 @@ impl Conductor for Session {
             let cause = advise(&commonest.fault, &self.target).message;
             self.state.fatal.get_or_insert(Failure::of_run(format!("the target turned away every request: {cause}")));
         }
+        if let Some((code, loss)) = self.loss(errors.iter().any(|error| error.fault.kind == FaultKind::Connect)) {
+            let message =
+                format!("The stage is invalid, since {loss}. Once that is mended, `loadcell resume` runs it again.");
+            heading.warning = Some(Warning { code: code.into(), message });
+            self.state.fatal = Some(Failure::of_run(loss));
+        }
         // An interrupt that came too late to halt the stage has left it whole.
         let is_whole = self.state.fatal.is_none() && !(is_halted && self.interrupt.is_raised());
         let committed = if is_whole { self.commit(&heading, &view, &client) } else { Ok(()) };
         let measured = heading.measured;
-        self.enter(heading, &view, client);
+        self.enter(heading, &view, client, is_whole);
         if let Err(error) = self.save().and(committed) {
-            self.state.fatal.get_or_insert(Failure::of_run(error));
+            self.state.fatal.get_or_insert(Failure::of_run(format!("{error:#}. Make room on that disk")));
         }
         self.observer.stage_ended(self.report.stages.last().filter(|_| measured));
     }

@@ -20,7 +20,7 @@ impl Interrupt {
         self.reach_scheduler(None);
     }
 
-    pub(super) fn is_raised(&self) -> bool {
+    pub fn is_raised(&self) -> bool {
         *self.raised.borrow()
     }
 

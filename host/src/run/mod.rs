@@ -22,6 +22,7 @@ pub use interrupt::Interrupt;
 pub use recovery::Manifest;
 
 use crate::backend::{Target, parse_url};
+use crate::cluster::Crew;
 use crate::plugin::{Constraint, Log, RunContext, StageView, run_profile};
 use crate::present::text;
 use crate::report::{Folder, Report, SCHEMA, SavedRun, StageRecord, Status, TargetRecord, items};
@@ -89,14 +90,24 @@ pub struct Finished {
     pub can_resume: bool,
 }
 
-/// Runs the scenario, or the rest of it that the `resumed` folder lacks. An error means that the run
-/// could not begin, and nothing was sent.
-pub fn run(
-    mut scenario: Scenario,
-    resumed: Option<&Path>,
-    observer: Arc<dyn Observer>,
-    interrupt: Arc<Interrupt>,
-) -> Result<Finished> {
+/// What a run is carried out with.
+pub struct Means<'a> {
+    pub observer: Arc<dyn Observer>,
+    pub interrupt: Arc<Interrupt>,
+    /// The folder of an earlier attempt, to go on from.
+    pub resumed: Option<&'a Path>,
+    pub crew: Option<Crew>,
+}
+
+impl Means<'_> {
+    /// For a new run on one machine.
+    pub fn new(observer: Arc<dyn Observer>, interrupt: Arc<Interrupt>) -> Self {
+        Self { observer, interrupt, resumed: None, crew: None }
+    }
+}
+
+/// An error means that the run could not begin, and nothing was sent.
+pub fn run(mut scenario: Scenario, Means { observer, interrupt, resumed, crew }: Means) -> Result<Finished> {
     if resumed.is_some() {
         // Even a given salt is replaced: the server's cache holds the unfinished stage's prompts.
         scenario.salt = format!("{:016x}", rand::random::<u64>());
@@ -114,7 +125,7 @@ pub fn run(
             parse_url(&url).map_err(anyhow::Error::msg)?
         }
     };
-    let target = Target::new(&url, scenario.api, &scenario.access, scenario.timeout, scenario.secrets.clone())?;
+    let target = scenario.target_at(&url)?;
     let log: Log = {
         let observer = observer.clone();
         Arc::new(move |line| observer.note(line))
@@ -127,8 +138,9 @@ pub fn run(
         Arc::new(move |status| observer.progress(status))
     };
     let mut report = empty_report(&scenario, &target);
+    let mut state = State::default();
     let (folder, recovery) = match resumed {
-        Some(path) => reopen(path, &scenario, &mut report)?,
+        Some(path) => reopen(path, &scenario, &mut report, &mut state)?,
         None => open(&scenario, &report)?,
     };
     let journals = recovery.as_ref().map(|recovery| recovery.journals.clone()).unwrap_or_default();
@@ -147,9 +159,11 @@ pub fn run(
             .map(|(constraint, place)| Constraint::new(constraint, &context(place)))
             .collect::<Result<_>>()?,
         allowance: Allowance::new(scenario.caps),
-        state: State { replayed_to: resumed.map(|_| Default::default()), ..State::default() },
+        state,
         scenario: scenario.clone(),
+        url,
         target: Arc::new(target),
+        crew: crew.map(Arc::new),
         folder,
         report,
         recovery,
@@ -173,15 +187,27 @@ pub fn run(
 fn open(scenario: &Scenario, report: &Report) -> Result<(Folder, Option<Recovery>)> {
     let name = format!("{}-{}", report.started_at.replace([':', '-'], ""), scenario.profile.plugin.description.name);
     let folder = Folder::claim(scenario.out.as_deref(), &name)?;
-    let is_resumable = !report.dry_run && !scenario.command.is_empty();
+    let is_piped = scenario
+        .record
+        .get("data")
+        .is_some_and(|path| ["/dev/fd/", "/dev/stdin", "/proc/"].iter().any(|pipe| text(path).starts_with(pipe)));
+    let is_resumable = !report.dry_run && !scenario.command.is_empty() && !is_piped;
     let recovery = is_resumable.then(|| Recovery::begin(&folder.path, scenario)).transpose()?;
     folder.write(report).map(|()| (folder, recovery))
 }
 
-fn reopen(path: &Path, scenario: &Scenario, report: &mut Report) -> Result<(Folder, Option<Recovery>)> {
+fn reopen(
+    path: &Path,
+    scenario: &Scenario,
+    report: &mut Report,
+    state: &mut State,
+) -> Result<(Folder, Option<Recovery>)> {
     let (folder, earlier) = (Folder::reopen(path)?, SavedRun::open(path)?.report);
     (report.started_at, report.salt) = (text(&earlier["started_at"]), text(&earlier["salt"]));
     report.simulated |= earlier["simulated"] == true;
+    state.replayed_to = Some(Default::default());
+    state.earlier_target =
+        Some(text(&earlier["scenario"]["target"])).filter(|target| report.scenario["target"] != *target);
     report.resumes = items(&earlier["resumes"]).into();
     Ok((folder, Some(Recovery::reopen(path, scenario)?)))
 }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use super::greeting::{greet, not_listed, settle};
 use super::session::Session;
 use super::{Failure, INTERRUPTED};
-use crate::backend::{BodyOptions, Findings, Job, Template, block_on};
+use crate::backend::{BodyOptions, Findings, Template, block_on};
 use crate::clock::to_ns;
 use crate::metrics::Warning;
 use crate::plugin::{DefaultLimits, StagePlan, StageView};
+use crate::scenario::Recipe;
 use crate::scheduler::{Ending, Instruction, Rules};
 use crate::sim;
-use crate::workload::{Lengths, Salt, Script, Workload};
+use crate::workload::Salt;
 
 impl Session {
     pub fn served(&mut self) -> Result<Vec<String>, Failure> {
@@ -86,27 +87,17 @@ impl Session {
         Ok(rules)
     }
 
-    /// Token counts that the profile has set replace the user's data too.
-    pub fn workload(&self, plan: &StagePlan) -> Workload {
-        let mut workload = self.scenario.workload.clone();
-        if let Some(tokens) = plan.prompt_tokens {
-            (workload.prompt_tokens, workload.data, workload.literal) = (Lengths::Exact(tokens), None, None);
-        }
-        if let Some(tokens) = plan.output_tokens {
-            (workload.output_tokens, workload.overrides_output) = (Lengths::Exact(tokens), true);
-        }
-        workload
-    }
-
-    pub fn job(&self, plan: &StagePlan, findings: &Findings, workload: Workload, purpose: &str) -> Job {
+    pub fn recipe(&self, plan: &StagePlan, findings: &Findings, purpose: &str) -> Recipe {
         let scenario = &self.scenario;
         let body = BodyOptions { sampling: scenario.body.sampling.or(plan.sampling), ..scenario.body.clone() };
-        let salt = Salt::new(&scenario.salt, &format!("{purpose} {}", self.state.started_stages));
-        Job {
-            target: self.target.clone(),
+        let must_count = scenario.tokenizer.is_some() && findings.reports_usage != Some(true);
+        Recipe {
             template: Template::new(scenario.api, &findings.model, &body, &findings.dialect),
-            script: Script::new(workload, salt, findings.tokens_per_word.unwrap_or(1.0), scenario.api.is_chat()),
-            keep_text: plan.keeps_reply || (scenario.tokenizer.is_some() && findings.reports_usage != Some(true)),
+            salt: Salt::new(&scenario.salt, &format!("{purpose} {}", self.state.started_stages)),
+            tokens_per_word: findings.tokens_per_word.unwrap_or(1.0),
+            prompt_tokens: plan.prompt_tokens,
+            output_tokens: plan.output_tokens,
+            keep_text: plan.keeps_reply || scenario.keeps_replies || must_count,
         }
     }
 
@@ -114,7 +105,9 @@ impl Session {
         if !self.state.may_be_busy || !self.scenario.probes || self.report.dry_run {
             return Ok(None);
         }
-        let job = self.job(plan, findings, self.scenario.workload.with_exact(16, 1), "settling");
+        let recipe =
+            Recipe { prompt_tokens: Some(16), output_tokens: Some(1), ..self.recipe(plan, findings, "settling") };
+        let job = self.scenario.job(self.target.clone(), recipe);
         let settling =
             block_on(self.interrupt.unless_raised(settle(&job, &*self.observer))).map_err(Failure::of_run)?;
         settling.ok_or_else(|| Failure::of_run(INTERRUPTED))

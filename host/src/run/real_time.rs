@@ -12,13 +12,15 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 
 use super::stage::{CHECK_EVERY_NS, Ended, Parts, Recorder, Running, check};
 use crate::backend::{Job, Threads};
+use crate::clock::Clock;
+use crate::cluster::Shift;
 use crate::metrics::ClientLoad;
 use crate::plugin::Constraint;
-use crate::scheduler::{Allowance, Input, Instruction, Until, drive};
+use crate::scheduler::{Allowance, Command, Input, Instruction, Until, Workers, drive};
 
 /// Time for the threads to start and the first connection to open, before the clock does.
 const LEAD: Duration = Duration::from_millis(3);
@@ -32,8 +34,36 @@ pub struct RealTime {
     warden: JoinHandle<Result<Vec<Constraint>>>,
 }
 
+/// This task's workers, and the other tasks.
+struct Senders {
+    threads: Threads,
+    shift: Option<Shift>,
+}
+
+impl Workers for Senders {
+    fn command(&mut self, command: Command) {
+        match &mut self.shift {
+            Some(shift) => shift.command(command, &mut self.threads),
+            None => self.threads.command(command),
+        }
+    }
+}
+
+impl Senders {
+    fn retire(self) -> ClientLoad {
+        let own = self.threads.retire();
+        if let Some(shift) = self.shift { shift.retire(own) } else { own }
+    }
+}
+
 impl RealTime {
-    pub fn start(parts: Parts, job: Job, workers: usize) -> Result<Self> {
+    /// `enlist` readies the run's other tasks, if it has any, to report to the scheduler's inbox.
+    pub fn start(
+        parts: Parts,
+        job: Job,
+        workers: usize,
+        enlist: impl FnOnce(&Sender<Input>) -> Result<Option<(Shift, Clock)>>,
+    ) -> Result<Self> {
         let Parts { mut scheduler, view, mut constraints, log, tokenizer, observer } = parts;
         let ((inbox, inputs), (records, recorded), (recording, has_closed)) = (channel(), channel(), channel::<()>());
         let named = |name: &str| Builder::new().name(name.into());
@@ -57,11 +87,15 @@ impl RealTime {
                 check(&mut constraints, &view, &inbox).map(|()| constraints)
             })?
         };
-        let (mut threads, clock) = Threads::start(workers, job, LEAD, &inbox)?;
+        let (shift, clock) = enlist(&inbox)?.unzip();
+        let clock = clock.unwrap_or_else(|| Clock::starting_in(LEAD));
+        let threads =
+            Threads::start(workers, job, clock, &inbox).context("its threads do not start; lower --workers")?;
+        let mut senders = Senders { threads, shift };
         view.clock.get_or_init(|| clock);
         let scheduler = named("scheduler").spawn(move || {
-            drive(&mut scheduler, clock, &inputs, &mut threads, move |record| drop(records.send(record)));
-            (threads.retire(), scheduler.into_allowance())
+            drive(&mut scheduler, clock, &inputs, &mut senders, move |record| drop(records.send(record)));
+            (senders.retire(), scheduler.into_allowance())
         })?;
         Ok(Self { inbox, scheduler, recorder, warden })
     }

@@ -12,7 +12,7 @@ use super::stage::Heading;
 use crate::files::{checksum, read_at_most, write_atomically};
 use crate::metrics::{ClientLoad, Ledger};
 use crate::plugin::Journal;
-use crate::report::LogLengths;
+use crate::report::LogMarks;
 use crate::scenario::Scenario;
 use crate::scheduler::Allowance;
 
@@ -42,7 +42,7 @@ impl Manifest {
             run_folder.display()
         );
         let manifest: Self = serde_json::from_slice(&read_at_most(&path, MAX_FILE_BYTES)?)
-            .with_context(|| format!("{} is damaged", path.display()))?;
+            .with_context(|| format!("{} is damaged; put it back, or run it anew", path.display()))?;
         ensure!(
             manifest.format == FORMAT,
             "loadcell {} began this run, and keeps its progress in another form; resume it with that release",
@@ -58,7 +58,7 @@ pub struct Checkpoint {
     pub heading: Heading,
     pub client: ClientLoad,
     pub allowance: Allowance,
-    pub logs: LogLengths,
+    pub logs: LogMarks,
     /// The model that the target served, where none was named.
     pub found_model: Option<String>,
     /// The profile's first, then each constraint's.
@@ -93,7 +93,8 @@ impl Recovery {
         for plugin in 0..=scenario.constraints.len() {
             let path = recovery.folder.join(format!("journal-{plugin}"));
             let length = lengths.as_ref().and_then(|lengths| lengths.get(plugin).copied()).unwrap_or(0);
-            let journal = Journal::open(&path, length).with_context(|| format!("cannot use {}", path.display()))?;
+            let journal = Journal::open(&path, length)
+                .with_context(|| format!("{} is damaged or missing; put it back, or run it anew", path.display()))?;
             recovery.journals.push(journal);
         }
         Ok(recovery)

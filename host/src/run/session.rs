@@ -11,10 +11,11 @@ use super::recovery::Recovery;
 use super::stage::cancel;
 use super::{Failure, Finished, Interrupt, Observer, now};
 use crate::backend::{Findings, Target};
+use crate::cluster::Crew;
 use crate::metrics::Metric;
 use crate::plugin::{Conductor, Constraint, Remarks};
 use crate::present::text;
-use crate::report::{Folder, LogLengths, Report, Status, spreads};
+use crate::report::{Folder, LogMarks, Report, Status, spreads};
 use crate::scenario::Scenario;
 use crate::scheduler::Allowance;
 use crate::telemetry::Samplers;
@@ -22,7 +23,9 @@ use crate::text::{counted, printable};
 
 pub struct Session {
     pub scenario: Arc<Scenario>,
+    pub url: url::Url,
     pub target: Arc<Target>,
+    pub crew: Option<Arc<Crew>>,
     pub constraints: Vec<Constraint>,
     pub folder: Folder,
     pub report: Report,
@@ -39,7 +42,9 @@ pub struct Session {
 pub struct State {
     /// Present while a resumed run is still being replayed, and its folder is as it was found: how
     /// far the logs had come at the last stage that has been restored.
-    pub replayed_to: Option<LogLengths>,
+    pub replayed_to: Option<LogMarks>,
+    /// The target of the attempt before, if this one has another.
+    pub earlier_target: Option<String>,
     /// By the name that was asked for; `None` is the target's only model.
     pub greeted: HashMap<Option<String>, Result<Findings, Failure>>,
     pub found_model: Option<String>,
@@ -80,7 +85,7 @@ impl Session {
         let from_stage = self.report.stages.len();
         self.report
             .resumes
-            .push(serde_json::json!({ "at": now(), "salt": self.scenario.salt, "from_stage": from_stage }));
+            .push(serde_json::json!({ "at": now(), "salt": self.scenario.salt, "from_stage": from_stage, "earlier_target": self.state.earlier_target }));
         self.refresh_report();
         self.folder
             .set_aside(kept, self.report.resumes.len(), &self.report)
@@ -147,7 +152,8 @@ impl Session {
         if is_complete {
             Recovery::discard(&self.folder.path);
         }
-        let can_resume = !is_complete && self.recovery.is_some() && self.report.stages.len() > 1;
+        let can_resume =
+            !is_complete && self.recovery.is_some() && self.report.stages.iter().any(|stage| stage.complete);
         Ok(Finished { report: self.report, folder: self.folder.path, failure, can_resume })
     }
 

@@ -25,7 +25,7 @@ pub struct Heading {
     pub model: String,
     pub load: Load,
     pub measured: bool,
-    /// What was found before the stage began.
+    /// What was found apart from its samples.
     pub warning: Option<Warning>,
 }
 

@@ -63,7 +63,7 @@ fn search(flags: &str, attainment: impl Fn(f64) -> f64 + Copy + Send + Sync + 's
     let server =
         move || Box::new(Scripted { attainment, in_flight: VecDeque::new(), streams: 0, measured: 0.0 }) as Box<_>;
     scenario.address = Address::Modelled(Box::new(server));
-    let finished = run(scenario, None, Arc::new(Silence), Arc::default()).unwrap();
+    let finished = run(scenario, Means::new(Arc::new(Silence), Arc::default())).unwrap();
     assert_eq!(finished.failure.map(|failure| failure.message), None);
     finished.report.conclusion.unwrap().into()
 }

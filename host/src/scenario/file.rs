@@ -1,9 +1,9 @@
 //! Reads a scenario file into what flags would have said, keeping each value's line.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -45,7 +45,7 @@ pub fn read_file(path: &Path) -> Result<Vec<Given>> {
     let mut given = Vec::new();
     for (key, value) in table.get_ref() {
         let name = key.get_ref().as_ref();
-        let repeats = settings::find(name).is_some_and(|setting| matches!(setting.shape, Shape::Repeated(_)));
+        let repeats = is_repeated(name);
         match value.get_ref() {
             DeValue::Array(items) if repeats => {
                 given.extend(items.iter().map(|item| whole(item.span().start, name, item)))
@@ -60,6 +60,26 @@ pub fn read_file(path: &Path) -> Result<Vec<Given>> {
         }
     }
     Ok(given)
+}
+
+/// A scenario that is part of another file, or of a request. `place` gives a key's file and line.
+pub fn read_table(table: &Map<String, Value>, place: impl Fn(&str) -> Option<(PathBuf, usize)>) -> Vec<Given> {
+    let of_entry = |(key, value): (&String, &Value)| {
+        let values = match value {
+            Value::Array(items) if is_repeated(key) => items.clone(),
+            Value::Object(entries) if is_repeated(key) && key != "constraint" => {
+                entries.clone().into_iter().map(|entry| Value::from_iter([entry])).collect()
+            }
+            _ => vec![value.clone()],
+        };
+        let at = |value| Given { place: place(key), ..Given::flag(&key.replace('_', "-"), value) };
+        values.into_iter().map(at).collect::<Vec<_>>()
+    };
+    table.iter().flat_map(of_entry).collect()
+}
+
+fn is_repeated(key: &str) -> bool {
+    settings::find(&key.replace('_', "-")).is_some_and(|setting| matches!(setting.shape, Shape::Repeated(_)))
 }
 
 /// What JSON has no form for becomes text, which the setting's own parser then judges.

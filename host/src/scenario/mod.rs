@@ -7,11 +7,13 @@ mod fingerprint;
 mod given;
 mod parameters;
 mod plugins;
+mod recipe;
 mod requests;
 mod resolve;
 mod sampling;
 pub mod settings;
-mod values;
+pub mod values;
+mod word;
 
 use std::net::{IpAddr, UdpSocket};
 use std::path::PathBuf;
@@ -22,12 +24,14 @@ use serde_json::{Map, Value};
 use url::Url;
 
 pub use command::without_its_secrets;
-pub use file::read_file;
+pub use file::{read_file, read_table};
 pub use fingerprint::differences;
 pub use given::{Given, Problems};
 pub use parameters::bind;
 pub use plugins::{DEFAULT_PROFILE, LIBRARY_SWITCHES, library, load_profile};
-pub use resolve::resolve;
+pub use recipe::Recipe;
+pub use resolve::{from_given, names_a_secret, resolve};
+pub use word::Word;
 
 use crate::backend::{Access, Api, BodyOptions, Secrets};
 use crate::metrics::{Objectives, Requirement};
@@ -82,6 +86,7 @@ pub struct Scenario {
     pub repeats: u32,
     pub workers: usize,
     pub out: Option<PathBuf>,
+    pub keeps_replies: bool,
     pub is_quiet: bool,
     pub prints_json: bool,
     /// Without secrets. A run that no command began cannot be resumed.

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{Given, Problems, values};
-use crate::backend::socket_budget;
+use crate::cluster::stream_budget;
 use crate::metrics::{Comparison, Expression};
 use crate::plugin::{Parameter, ParameterType};
 use crate::text::suggest;
@@ -59,9 +59,9 @@ fn convert_one(parameter: &Parameter, text: &str) -> Result<Value, String> {
     Ok(match parameter.kind {
         ParameterType::Integer => integer(i64::MIN)?.into(),
         ParameterType::Streams => match integer(1)? {
-            streams if streams as u64 <= socket_budget() as u64 => streams.into(),
+            streams if streams as u64 <= stream_budget() as u64 => streams.into(),
             streams => {
-                let room = socket_budget();
+                let room = stream_budget();
                 return Err(format!(
                     "{streams} streams need a socket each, and there is room for {room}; raise `ulimit -n`"
                 ));

@@ -24,7 +24,7 @@ pub fn library(given: &[Given], log: Log) -> anyhow::Result<Library> {
         text.map_or(Ok(false), |text| values::boolean(&text?)).map_err(|message| anyhow::anyhow!("--{key}: {message}"))
     };
     let [is_locked, allows_plain_http] = LIBRARY_SWITCHES.map(switch);
-    let folder = given.first().map(|given| given.path("")).unwrap_or_default();
+    let folder = given.iter().find(|given| given.place.is_some()).map(|given| given.path("")).unwrap_or_default();
     Ok(Library { runtime: Runtime::new()?, folder, is_locked: is_locked?, allows_plain_http: allows_plain_http?, log })
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::{Address, Given, Problems, Scenario, bind, plugins, settings, values};
 use crate::backend::{Access, Api, BodyOptions, REDACTED, Sampling, Secrets, Trust, merge, parse_url, without_secrets};
 use crate::clock::to_ns;
-use crate::plugin::{Configured, Grants, Plugin};
+use crate::plugin::{Configured, Grants, Log, Plugin};
 use crate::scheduler::{Caps, Rules};
 use crate::sharing::Library;
 use crate::sim::{Offline, SimSettings};
@@ -27,6 +27,12 @@ const OWN_FIELDS: [(&str, &str); 7] = [
     ("/max_completion_tokens", "output-tokens"),
     ("/options/num_predict", "output-tokens"),
 ];
+
+/// For settings that do not come as flags, so that the profile need not be known to read them.
+pub fn from_given(given: &[Given], log: Log) -> anyhow::Result<Scenario> {
+    let (library, mut problems) = (plugins::library(given, log)?, Problems::default());
+    resolve(&library, plugins::load_profile(&library, given, &mut problems), given, problems)
+}
 
 /// `given` holds the file's keys, then the flags, so that the last of each wins.
 pub fn resolve(
@@ -57,6 +63,7 @@ pub fn resolve(
     let out = reader.read_at("out", |given, text| Ok(given.path(text)));
     let objectives = reader.objectives(body.streamed);
     let (requirements, is_quiet, prints_json) = (reader.requirements(), reader.switch("quiet"), reader.switch("json"));
+    let keeps_replies = reader.switch("keep-replies");
     let workload = reader.workload(seed);
     let has_one_token = workload.as_ref().is_some_and(|(workload, _)| workload.output_tokens == Lengths::Exact(1));
     if has_one_token && objectives.limits().any(|limit| limit.0 == "tpot_ms") {
@@ -95,6 +102,7 @@ pub fn resolve(
         workers,
         out,
         requirements,
+        keeps_replies,
         is_quiet,
         prints_json,
         command: Vec::new(),
@@ -354,13 +362,14 @@ fn extra_body(value: &Value) -> Result<Map<String, Value>, String> {
     if let Value::Object(fields) = value { Ok(fields) } else { Err(advice.into()) }
 }
 
+pub fn names_a_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    name.ends_with("token")
+        || ["key", "secret", "password", "auth", "credential"].iter().any(|word| name.contains(word))
+}
+
 /// Hides the text under any field that is named like a credential.
 fn hide_keys(value: Value, is_secret: bool, secrets: &mut Secrets) -> Value {
-    let names_secret = |name: &str| {
-        let name = name.to_lowercase();
-        name.ends_with("token")
-            || ["key", "secret", "password", "auth", "credential"].iter().any(|word| name.contains(word))
-    };
     match value {
         Value::String(text) if is_secret => {
             secrets.extend([text]);
@@ -369,7 +378,7 @@ fn hide_keys(value: Value, is_secret: bool, secrets: &mut Secrets) -> Value {
         Value::Array(items) => items.into_iter().map(|item| hide_keys(item, is_secret, secrets)).collect(),
         Value::Object(fields) => fields
             .into_iter()
-            .map(|(name, value)| (name.clone(), hide_keys(value, is_secret || names_secret(&name), secrets)))
+            .map(|(name, value)| (name.clone(), hide_keys(value, is_secret || names_a_secret(&name), secrets)))
             .collect(),
         other => other,
     }

@@ -95,6 +95,7 @@ pub const SETTINGS: &[Setting] = &[
     setting(RUN, "slo", Repeated("METRIC=TIME"), "", "An objective for each request, on ttft, ttfa, tpot or e2e: ttft=500ms"),
     setting(RUN, "require", Repeated("FIGURE<BOUND"), "", "Exit 1 unless every stage keeps this bound: 'ttft.p99<500ms'"),
     setting(RUN, "repeat", One("N"), "", "Run the whole profile this many times, for the spread between runs"),
+    setting(RUN, "keep-replies", Switch, "", "Write each reply's text to requests.jsonl"),
     setting(RUN, "quiet", Switch, "", "Show no progress"),
     setting(RUN, "json", Switch, "", "Print report.json instead of the tables"),
     setting(RUN, "dry-run", Switch, "", "Run against the simulator's model in virtual time, and send nothing"),

@@ -46,7 +46,7 @@ pub struct Order {
     pub holds_slot: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Command {
     /// Send at the planned time, which may still lie ahead.
     Send(Order),
@@ -57,6 +57,7 @@ pub enum Command {
 }
 
 /// Every order ends in exactly one `Ended` or `Withdrawn`.
+#[derive(Deserialize, Serialize)]
 pub enum Event {
     Sent { order: Order, at_ns: u64 },
     FirstOutput { order: Order, sent_ns: u64, at_ns: u64 },

@@ -20,6 +20,14 @@ pub struct Machine {
     record: MachineRecord,
 }
 
+pub fn host_name() -> String {
+    System::host_name().unwrap_or_else(|_| "localhost".into())
+}
+
+pub fn this_machine() -> MachineRecord {
+    Machine::new(&[], true, false).record
+}
+
 impl Machine {
     pub fn new(chosen_gpus: &[u32], reads_gpus: bool, runs_the_target: bool) -> Self {
         let wanted = RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing().with_usage());

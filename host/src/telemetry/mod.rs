@@ -18,7 +18,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value, json};
 
-pub use snapshot::Snapshot;
+pub use machine::{host_name, this_machine};
+pub use snapshot::{MachineRecord, Snapshot};
 
 use crate::backend::{Page, Target};
 use crate::clock::to_s;

@@ -113,7 +113,7 @@ impl Turn {
 }
 
 /// What a request asked for.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Asked {
     pub prompt: u32,
     pub output: u32,
@@ -132,7 +132,7 @@ pub struct Asked {
 }
 
 /// Keeps one attempt at one stage out of the cache that any other has filled.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Salt(u64);
 
 impl Salt {

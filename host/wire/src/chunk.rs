@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 type Raw<'a> = Option<&'a RawValue>;
 
 /// The server's own token counts. A count that it did not give is `None`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
 pub struct Usage {
     /// Tokens in the prompt, with the chat template's.
     pub prompt_tokens: Option<u64>,
@@ -23,7 +23,7 @@ pub struct Usage {
 }
 
 /// The server's own durations. One that it did not give is `None`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
 pub struct ServerTimes {
     /// The whole request, its wait for a slot included.
     pub total_ms: Option<f64>,

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
+
 use crate::chunk::{Chunk, Output, ServerTimes, Usage};
 use crate::lines::Lines;
 use crate::pattern::Pattern;
@@ -22,7 +24,7 @@ pub struct ReplyOptions {
 }
 
 /// What a reply held, and when. Times are those given to [`ReplyReader::feed`].
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Reply {
     /// The time of each chunk that held output: text, reasoning or a tool call.
     pub output_ns: Vec<u64>,

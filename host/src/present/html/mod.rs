@@ -47,7 +47,7 @@ pub fn grid(figures: impl IntoIterator<Item = String>) -> String {
         .map_or(String::new(), |figures| format!("<div class=charts>{figures}</div>"))
 }
 
-fn definitions(pairs: impl IntoIterator<Item = (String, String)>) -> String {
+pub fn definitions(pairs: impl IntoIterator<Item = (String, String)>) -> String {
     let pair = |(name, value): (String, String)| {
         format!("<dt>{}<dd>{}", escape(&printable(&name, 100)), escape(&printable(&value, 1000)))
     };

@@ -1,0 +1,147 @@
+//! Finds the answer in a reply, and holds it against the right one.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// What a question's answer must be.
+pub enum Key {
+    Number(f64),
+    Choice { right: usize, choices: Vec<String> },
+    Text { any_of: Vec<String>, ignores_case: bool, extract: Option<Regex> },
+    Pattern(Regex),
+}
+
+fn fixed(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
+
+pub fn letter(place: usize) -> char {
+    char::from(b'A' + place as u8)
+}
+
+impl Key {
+    pub fn shown(&self) -> String {
+        match self {
+            Self::Number(number) => number.to_string(),
+            Self::Choice { right, .. } => letter(*right).into(),
+            Self::Text { any_of, .. } => any_of.join(" | "),
+            Self::Pattern(pattern) => pattern.as_str().into(),
+        }
+    }
+
+    /// The answer that the reply gives, and whether it is right.
+    pub fn judge(&self, reply: &str) -> (Option<String>, bool) {
+        let reply = own_words(reply);
+        let judged = match self {
+            Self::Number(right) => final_number(reply).map(|found| (found.to_string(), found == *right)),
+            Self::Choice { right, choices } => {
+                choice(reply, choices).map(|found| (letter(found).into(), found == *right))
+            }
+            Self::Text { any_of, ignores_case, extract } => {
+                let found = extract.as_ref().map_or(Some(reply), |pattern| last_capture(pattern, reply)).map(str::trim);
+                let folded = |text: &str| if *ignores_case { text.trim().to_lowercase() } else { text.trim().into() };
+                found.map(|found| (found.into(), any_of.iter().any(|right| folded(right) == folded(found))))
+            }
+            Self::Pattern(pattern) => pattern.find(reply).map(|found| (found.as_str().into(), true)),
+        };
+        judged.map_or((None, false), |(found, is_right)| (Some(found), is_right))
+    }
+}
+
+/// Without reasoning that the server left in the text, and without the next question, which a base model makes up.
+fn own_words(reply: &str) -> &str {
+    let reply = reply.rsplit("</think>").next().unwrap_or_default().trim();
+    if reply.starts_with("<think>") { "" } else { reply.split("\nQuestion:").next().unwrap_or_default().trim() }
+}
+
+fn last_capture<'a>(pattern: &Regex, text: &'a str) -> Option<&'a str> {
+    pattern.captures_iter(text).last().and_then(|found| found.get(1).or(found.get(0))).map(|found| found.as_str())
+}
+
+/// The number that is marked as the answer, by `####` or `\boxed`; else the last one.
+pub fn final_number(text: &str) -> Option<f64> {
+    // A minus after a digit or a letter is a subtraction or a hyphen.
+    const NUMBER: &str = r"((?:\B-)?\$?(?:[0-9]{1,3}(?:,[0-9]{3})+\b|[0-9]+|\B\.[0-9]+)(?:\.[0-9]+)?)";
+    // Markdown's headings open with `####` too, and then have words after their number.
+    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        [format!(r"(?m)####[ *]*{NUMBER}(?:[.*%\s]*$| [a-z])"), format!(r"\\boxed\{{[^0-9}}]*?{NUMBER}"), NUMBER.into()]
+            .map(|pattern| fixed(&pattern))
+    });
+    let text = text.replace("{,}", ",").replace("\\$", "$").replace('−', "-");
+    PATTERNS.iter().find_map(|pattern| last_capture(pattern, &text))?.replace([',', '$'], "").parse().ok()
+}
+
+/// A stated answer wins over an opening letter, which wins over a choice's own words.
+fn choice(reply: &str, choices: &[String]) -> Option<usize> {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [
+            r"(?:(?i:answer|choice|option)[\s*]*(?:is|:)[\s:*(]*|\\boxed\{)([A-Z])\b",
+            r"^[*(\[]*([A-Z])(?:[*)\].:,]|\s*\n|$)",
+        ]
+        .map(fixed)
+    });
+    let places = |pattern: &Regex| {
+        let found = pattern.captures_iter(reply).map(|found| usize::from(found[1].as_bytes()[0] - b'A'));
+        found.filter(|place| *place < choices.len()).last()
+    };
+    let is_said =
+        |choice: &String| choice.trim().trim_end_matches('.').eq_ignore_ascii_case(reply.trim_end_matches('.'));
+    PATTERNS.iter().find_map(places).or_else(|| choices.iter().position(is_said))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_final_number_is_found_however_it_is_written() {
+        let cases = [
+            ("9 * 2 = 18\n#### 18", 18.0),
+            ("#### 1,250.\nThat took 3 steps.", 1250.0),
+            ("#### 7 apples, of 9", 7.0),
+            ("#### 1. Count them\nThere are 12.", 12.0),
+            ("So she makes **$70,000.00**.", 70_000.0),
+            (r"\boxed{\$1{,}200} for 5 days", 1200.0),
+            ("It falls to -3 degrees", -3.0),
+            ("a loss of -$40", -40.0),
+            ("10-3", 3.0),
+            ("the sides are 3,4,5", 5.0),
+            ("about .5", 0.5),
+            (" 5\n\nQuestion: and 6?\nAnswer: #### 6", 5.0),
+            ("<think>#### 4</think>It is 8.", 8.0),
+        ];
+        for (reply, number) in cases {
+            assert_eq!(Key::Number(number).judge(reply), (Some(number.to_string()), true), "{reply}");
+        }
+        assert_eq!(Key::Number(18.0).judge("180"), (Some("180".into()), false));
+        assert_eq!(Key::Number(18.0).judge("<think>18, or"), (None, false));
+    }
+
+    #[test]
+    fn a_choice_is_a_letter_that_is_meant_as_one() {
+        let key = Key::Choice { right: 1, choices: ["red", "green", "blue"].map(String::from).into() };
+        for reply in
+            ["B", "(B)", "**B.** green", "A good guess: the answer is B.", "Answer: A\nNo. Answer: **B**", "Green."]
+        {
+            assert!(key.judge(reply).1, "{reply}");
+        }
+        for reply in ["A colour", "Because", "The answer is Blue or not", "F", ""] {
+            assert_eq!(key.judge(reply), (None, false), "{reply}");
+        }
+    }
+
+    #[test]
+    fn exact_means_exact_unless_the_set_says_otherwise() {
+        let text = |ignores_case, extract: Option<&str>| Key::Text {
+            any_of: vec!["Paris".into()],
+            ignores_case,
+            extract: extract.map(fixed),
+        };
+        assert_eq!(
+            [" Paris\n", "paris", "In Paris"].map(|reply| text(false, None).judge(reply).1),
+            [true, false, false]
+        );
+        assert!(text(true, Some(r"In (\w+)")).judge("In Rome? In PARIS.").1);
+    }
+}

@@ -1,0 +1,111 @@
+//! `loadcell suite`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use serde_json::json;
+
+use super::{FAILED, INTERRUPTED, complain, note, signals};
+use crate::launch::stop_leftovers;
+use crate::plugin::Log;
+use crate::present::{self, Table, text};
+use crate::suite::{self, Found, Options, State};
+
+pub fn command() -> Command {
+    let flag = |name: &'static str, value: &'static str, help: &'static str| {
+        Arg::new(name).long(name).value_name(value).help(help)
+    };
+    let list = |name, value, help| flag(name, value, help).action(ArgAction::Append).value_delimiter(',');
+    let switch =
+        |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
+    Command::new("suite").about("Run a folder of cases: launch their servers, and check speed and accuracy").args([
+        Arg::new("DIR")
+            .required_unless_present("clean")
+            .value_parser(value_parser!(PathBuf))
+            .help("The folder of cases, or one case's file"),
+        flag("out", "FOLDER", "Where the results go; by default a new folder in loadcell-runs")
+            .value_parser(value_parser!(PathBuf)),
+        switch("list", "Check and list the cases, and run none"),
+        list("category", "CATEGORY", "Only cases of this category").value_parser(["perf", "accuracy", "stress"]),
+        list("name", "TEXT", "Only cases whose id holds this"),
+        list("gpu", "NAME", "Only cases for this GPU, and those for any"),
+        list("present-gpu", "NAME", "The GPUs that are present, instead of those that are found"),
+        flag("target", "URL", "The server of the cases that name none"),
+        switch("keep", "Leave the servers up").conflicts_with("attach"),
+        flag("attach", "JOB", "Launch nothing, and check the servers of this job or kept process")
+            .value_parser(value_parser!(u32)),
+        switch("clean", "Stop the servers that earlier suites left or kept, and run nothing"),
+    ])
+}
+
+pub fn run(matches: &ArgMatches) -> Result<u8> {
+    let Some(root) = matches.get_one::<PathBuf>("DIR").filter(|_| !matches.get_flag("clean")) else {
+        let cleaned = stop_leftovers(true, &note).map(|()| note("Nothing that a finished suite launched is left."));
+        return Ok(cleaned.map_err(|error| complain(&format!("{error:#}"))).map_or(FAILED, |()| 0));
+    };
+    let words = |name| matches.get_many::<String>(name).into_iter().flatten().cloned().collect();
+    let options = Options {
+        categories: words("category"),
+        names: words("name"),
+        gpus: words("gpu"),
+        present_gpus: words("present-gpu"),
+        target: matches.get_one("target").cloned(),
+        keeps_servers: matches.get_flag("keep"),
+        attached_job: matches.get_one("attach").copied(),
+    };
+    let cases = suite::discover(root, &options)?;
+    if matches.get_flag("list") {
+        return Ok(list(&cases));
+    }
+    let launching = cases
+        .iter()
+        .filter(|found| matches!(&found.state, State::Ready(plan) if !plan.case.servers.is_empty()))
+        .count();
+    ensure!(
+        !options.keeps_servers || launching <= 1,
+        "--keep is for one case's servers, and {launching} cases have some; choose with --name"
+    );
+    ensure!(
+        options.attached_job.is_none() || launching > 0,
+        "--attach is for cases that have servers, and none of these has"
+    );
+    let (out, interrupt) =
+        (suite::claim(matches.get_one::<PathBuf>("out").map(PathBuf::as_path))?, signals::interrupt()?);
+    stop_leftovers(false, &note).unwrap_or_else(|error| note(&format!("warning: {error:#}")));
+
+    let (record, written) = suite::run(&cases, &options, &out, &interrupt, &(Arc::new(note) as Log));
+    let (table, answer) = (present::suite::table(&record).plain(), present::suite::answer(&record));
+    let _ = writeln!(std::io::stdout(), "\n{table}\n{answer}\nResults: {}", out.join("index.html").display());
+    Ok(match (record.status, written.map_err(|error| complain(&format!("{error:#}")))) {
+        ("interrupted", _) => INTERRUPTED,
+        ("passed", Ok(())) => 0,
+        _ => FAILED,
+    })
+}
+
+fn list(cases: &[Found]) -> u8 {
+    let row = |found: &Found| {
+        let state = match &found.state {
+            State::Ready(_) => "ready".into(),
+            State::Skipped(reason) => format!("skipped: {reason}"),
+            State::Invalid(_) => "invalid".into(),
+        };
+        vec![found.id.clone(), text(&json!(found.labels.category)), found.labels.gpus.join(", "), state]
+    };
+    let _ = write!(
+        std::io::stdout(),
+        "{}",
+        Table::new(["case", "category", "GPUs", "state"], cases.iter().map(row)).plain()
+    );
+    let mut status = 0;
+    for found in cases {
+        if let State::Invalid(cause) = &found.state {
+            complain(&format!("{}: {cause}", found.id));
+            status = FAILED;
+        }
+    }
+    status
+}

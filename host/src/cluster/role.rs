@@ -1,0 +1,89 @@
+//! A task's place in the run, from its environment. Another way to start tasks is one more source here.
+
+use anyhow::{Context, Result, bail, ensure};
+
+pub const TASKS_VARIABLE: &str = "LOADCELL_TASKS";
+const MAX_TASKS: u32 = 256;
+const MIN_SECRET_CHARS: usize = 16;
+
+#[derive(Debug, PartialEq)]
+pub struct Role {
+    pub rank: u32,
+    pub tasks: u32,
+    pub(super) venue: Venue,
+}
+
+/// How the tasks find each other.
+#[derive(Debug, PartialEq)]
+pub(super) enum Venue {
+    /// The leader leaves its address and a new secret in a file, named after this step of the job.
+    SharedFolder {
+        step: String,
+        is_one_machine: bool,
+    },
+    Given {
+        address: String,
+        secret: String,
+    },
+}
+
+impl Role {
+    /// None for a task that runs alone.
+    pub fn from_environment() -> Result<Option<Self>> {
+        Self::read(|name| std::env::var(name).ok())
+    }
+
+    fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
+        let number = |names: [&str; 2]| {
+            let found = names.into_iter().find_map(|name| Some((name, variable(name)?)));
+            found
+                .map(|(name, text)| text.parse::<u32>().with_context(|| format!("{name} must be a whole number")))
+                .transpose()
+        };
+        // Not SLURM_NTASKS, which a batch script has too, though only one of it runs.
+        let Some(tasks @ 2..) = number([TASKS_VARIABLE, "SLURM_STEP_NUM_TASKS"])? else { return Ok(None) };
+        ensure!(tasks <= MAX_TASKS, "a run may have up to {MAX_TASKS} tasks, and this one has {tasks}");
+        let rank = number(["LOADCELL_RANK", "SLURM_PROCID"])?.filter(|rank| *rank < tasks);
+        let rank =
+            rank.with_context(|| format!("LOADCELL_RANK must be this task's number, from 0 to {}", tasks - 1))?;
+        let step = number(["SLURM_JOB_ID"; 2]).ok().flatten().zip(number(["SLURM_STEP_ID"; 2]).ok().flatten());
+        let venue = match (variable("LOADCELL_LEADER"), variable("LOADCELL_RUN_SECRET"), step) {
+            (Some(address), Some(secret), _) if secret.len() >= MIN_SECRET_CHARS => Venue::Given { address, secret },
+            (None, _, Some((job, step))) => Venue::SharedFolder {
+                step: format!("{job}.{step}"),
+                is_one_machine: variable("SLURM_STEP_NUM_NODES").is_some_and(|nodes| nodes == "1"),
+            },
+            _ => bail!(
+                "give every task LOADCELL_LEADER (task 0's HOST:PORT) and one LOADCELL_RUN_SECRET of at least {MIN_SECRET_CHARS} characters"
+            ),
+        };
+        Ok(Some(Self { rank, tasks, venue }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn role(variables: &str) -> Result<Option<Role>> {
+        Role::read(|name| {
+            variables.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).map(String::from)
+        })
+    }
+
+    #[test]
+    fn only_a_step_of_several_tasks_is_a_cluster() {
+        let step = "SLURM_JOB_ID=7 SLURM_STEP_ID=1 SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=3 SLURM_STEP_NUM_NODES=3";
+        let venue = Venue::SharedFolder { step: "7.1".into(), is_one_machine: false };
+        assert_eq!(role(step).unwrap(), Some(Role { rank: 2, tasks: 3, venue }));
+        assert_eq!(role(&format!("LOADCELL_TASKS=1 {step}")).unwrap(), None);
+        assert_eq!(role("SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=4").unwrap(), None);
+    }
+
+    #[test]
+    fn tasks_never_meet_without_a_good_secret() {
+        let given = "LOADCELL_TASKS=2 LOADCELL_RANK=1 LOADCELL_LEADER=a:1";
+        assert!(role(given).is_err() && role(&format!("{given} LOADCELL_RUN_SECRET=short")).is_err());
+        assert!(role(&format!("{given} LOADCELL_RUN_SECRET=0123456789abcdef")).unwrap().is_some());
+    }
+}

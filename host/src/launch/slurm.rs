@@ -1,0 +1,150 @@
+//! Servers as Slurm jobs, one for each.
+
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::process::{self, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use super::record::Launched;
+use super::server::{Command, Resources, Server};
+use super::{Launcher, Life, Site};
+use crate::text::printable;
+
+/// Slurm's own wait between SIGTERM and SIGKILL is 30 s by default.
+const MAX_CANCELLING: Duration = Duration::from_secs(90);
+
+/// Gives what the command printed. Ctrl-C does not reach it, so that no job is submitted by half.
+fn slurm(program: &str, arguments: &[impl AsRef<std::ffi::OsStr>], input: &str) -> Result<String> {
+    let mut command = process::Command::new(program);
+    // These would narrow what is listed or cancelled.
+    for (name, _) in std::env::vars_os()
+        .filter(|(name, _)| ["SQUEUE_", "SCANCEL_"].iter().any(|own| name.to_string_lossy().starts_with(own)))
+    {
+        command.env_remove(name);
+    }
+    command.args(arguments).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child =
+        command.spawn().with_context(|| format!("cannot run `{program}`; is this a machine of the Slurm cluster?"))?;
+    let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
+    let output = child.wait_with_output()?;
+    ensure!(output.status.success(), "{}", printable(&String::from_utf8_lossy(&output.stderr), 500));
+    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+}
+
+/// Every value is quoted, so that none can be more than one word.
+fn script(command: &Command, folder: &str) -> String {
+    let quoted = |word: &str| format!("'{}'", word.replace('\'', r"'\''").replace('\r', r#"'"$(printf '\r')"'"#));
+    let exports: String =
+        command.env.iter().map(|(name, value)| format!("export {name}={}\n", quoted(value))).collect();
+    let words: Vec<_> = command.words.iter().map(|word| quoted(word)).collect();
+    // sbatch reads no directive after the first command.
+    format!("#!/bin/sh\nset -e\ncd {}\n{exports}exec {}\n", quoted(folder), words.join(" "))
+}
+
+pub fn submit(command: &Command, resources: &Resources, site: &Site, launched: &mut Launched) -> Result<()> {
+    let number = |count: Option<u32>| count.map(|count| count.to_string());
+    let gpu_type = resources.gpu_type.as_ref().map(|name| format!("{name}:")).unwrap_or_default();
+    let options = [
+        ("job-name", Some(launched.mark.clone())),
+        ("output", Some(launched.log.to_string_lossy().replace('%', "%%"))),
+        ("time", site.time_limit.map(|limit| (limit.as_secs().div_ceil(60) + 5).to_string())),
+        ("gres", resources.gpus.filter(|count| *count > 0).map(|count| format!("gpu:{gpu_type}{count}"))),
+        ("cpus-per-task", number(resources.cpus)),
+        ("mem", resources.memory.as_ref().map(|word| word.0.clone())),
+        ("nodes", number(resources.nodes)),
+        ("partition", resources.partition.clone()),
+        ("account", resources.account.clone()),
+    ];
+    let options = options.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
+    let arguments: Vec<_> = ["--parsable", "--no-requeue"]
+        .map(String::from)
+        .into_iter()
+        .chain(options)
+        .chain(resources.sbatch.clone())
+        .collect();
+    let script = script(command, &site.working_folder.to_string_lossy());
+    let answer = slurm("sbatch", &arguments, &script).with_context(|| format!("Slurm did not take {launched}"))?;
+    launched.id = Some(answer.split(';').next().and_then(|id| id.parse().ok()).context("sbatch gave no job's id")?);
+    Ok(())
+}
+
+/// A value of `scontrol show`, up to the end of its line.
+fn shown(what: &str, name: &str, key: &str) -> Result<String> {
+    let text = slurm("scontrol", &["show", what, name], "")?;
+    Ok(text.lines().find_map(|line| line.trim().strip_prefix(key)?.strip_prefix('=')).unwrap_or_default().into())
+}
+
+/// A job that loadcell did not launch.
+pub fn adopt(job: u32, server: &Server) -> Result<Launched> {
+    let log = shown("job", &job.to_string(), "StdOut")
+        .with_context(|| format!("{job} is neither a kept server nor a Slurm job"))?;
+    let port = server
+        .port
+        .with_context(|| format!("--keep did not leave job {job}, so the server `{}` needs a `port`", server.name))?;
+    let mut launched = Launched::found(server, Launcher::Slurm, port, log.into());
+    launched.id = Some(job);
+    Ok(launched)
+}
+
+pub fn life(launched: &Launched) -> Life {
+    let job = launched.id.unwrap_or_default().to_string();
+    let line = match slurm("squeue", &["--noheader", "--states=all", "--format=%T %B", "--jobs", &job], "") {
+        Ok(line) => line,
+        Err(error) if error.to_string().contains("Invalid job id") => String::new(),
+        // A controller that is away for a while has not ended the job.
+        Err(_) => return Life::Waiting,
+    };
+    match line.split_once(' ') {
+        Some(("RUNNING", node)) => Life::Running(launched.host.clone().unwrap_or_else(|| address_of(node))),
+        Some(("PENDING" | "CONFIGURING" | "SUSPENDED" | "RESIZING", _)) => Life::Waiting,
+        Some(("COMPLETING", _)) | None => Life::Ended("has ended".into()),
+        Some((state, _)) => Life::Ended(format!("has ended ({})", printable(state, 40))),
+    }
+}
+
+/// A node's name need not be one that resolves.
+fn address_of(node: &str) -> String {
+    let address = shown("node", node, "NodeAddr").unwrap_or_default();
+    address.split_whitespace().next().unwrap_or(node).into()
+}
+
+/// By its name, which no other job has, and which is known even if its id was never heard.
+pub fn cancel(launched: &Launched) -> Result<()> {
+    let (own, began) =
+        ([format!("--name={}", launched.mark), format!("--user={}", nix::unistd::geteuid())], Instant::now());
+    match slurm("scancel", &own, "") {
+        // Without Slurm's commands it was never submitted.
+        Err(error) if launched.id.is_none() && error.is::<std::io::Error>() => return Ok(()),
+        cancelled => cancelled?,
+    };
+    while !slurm("squeue", &[&own[..], &["--noheader".into()]].concat(), "")?.is_empty() {
+        ensure!(began.elapsed() < MAX_CANCELLING, "it is still in the queue after {MAX_CANCELLING:?}");
+        std::thread::sleep(Duration::from_millis(300));
+    }
+    Ok(())
+}
+
+/// The cluster's generic resources and features, where clusters name their GPUs.
+pub fn gpus() -> Result<Vec<String>> {
+    let listing = slurm("sinfo", &["--noheader", "--format=%G,%f"], "")?;
+    let mut names: Vec<_> =
+        listing.split([',', '\n']).filter(|name| *name != "(null)").map(|name| printable(name, 60)).collect();
+    names.sort();
+    names.dedup();
+    Ok(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_gives_every_value_back_as_it_was() {
+        let value = "it's $(echo x) `y` \"z\" \\ ; *\r\n#SBATCH --exclusive";
+        let words = ["sh", "-c", r#"printf '%s|%s' "$0" "$V""#, value].map(String::from).into();
+        let script = script(&Command { words, env: [("V".into(), value.into())].into() }, "/");
+        assert_eq!(slurm("sh", &["-s"], &script).unwrap(), format!("{value}|{value}"));
+    }
+}

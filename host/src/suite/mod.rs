@@ -1,0 +1,131 @@
+//! Runs a folder of cases, one after another, each with its own servers.
+//!
+//! ```text
+//! discovery -> case (the file) -> plan (checked) -> trial (launch, watch, keep) -> checks -> record
+//! ```
+
+mod case;
+mod checks;
+mod discovery;
+mod plan;
+mod record;
+mod trial;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+pub use discovery::{Found, State, discover};
+pub use record::{CaseRecord, SuiteRecord, Verdict};
+
+use crate::files::write_atomically;
+use crate::plugin::Log;
+use crate::present;
+use crate::report::new_folder;
+use crate::run::{Interrupt, now};
+use crate::telemetry::{host_name, this_machine};
+use trial::Trial;
+
+const SUMMARY: &str = "summary.json";
+
+#[derive(Default)]
+pub struct Options {
+    pub categories: Vec<String>,
+    pub names: Vec<String>,
+    pub gpus: Vec<String>,
+    pub present_gpus: Vec<String>,
+    /// For the cases that name none.
+    pub target: Option<String>,
+    pub keeps_servers: bool,
+    pub attached_job: Option<u32>,
+}
+
+/// Takes the given folder, or makes a new one.
+pub fn claim(given: Option<&Path>) -> Result<PathBuf> {
+    let name = format!("{}-suite", now().replace([':', '-'], ""));
+    let folder = given.map_or_else(|| new_folder(&name), |path| fs::create_dir_all(path).map(|()| path.into()));
+    let folder = folder.context("cannot make the folder for the results; choose another with --out")?;
+    File::create_new(folder.join(SUMMARY)).with_context(|| {
+        format!(
+            "{} cannot take the results, and a suite's are never overwritten; choose another folder with --out",
+            folder.display()
+        )
+    })?;
+    Ok(folder)
+}
+
+/// The results are written anew after each case. The error is the last failure to write them.
+pub fn run(
+    cases: &[Found],
+    options: &Options,
+    out: &Path,
+    interrupt: &Interrupt,
+    say: &Log,
+) -> (SuiteRecord, Result<()>) {
+    let mut suite = SuiteRecord {
+        schema: 1,
+        status: "interrupted",
+        host_version: env!("CARGO_PKG_VERSION"),
+        started_at: now(),
+        ended_at: None,
+        host: host_name(),
+        machine: this_machine(),
+        cases: cases.iter().map(not_reached).collect(),
+    };
+    // Servers run in other folders than this process.
+    let out = &std::path::absolute(out).unwrap_or_else(|_| out.into());
+    let indented: Log = {
+        let say = say.clone();
+        Arc::new(move |line| say(&format!("    {}", line.replace('\n', "\n    "))))
+    };
+    let trial = Trial { out, options, interrupt, say: indented.clone() };
+    // The invalid ones come first, so that nobody waits hours to hear of them.
+    let mut order: Vec<_> = cases.iter().enumerate().collect();
+    order.sort_by_key(|(_, found)| matches!(found.state, State::Ready(_)));
+    for ((place, found), number) in order.into_iter().zip(1..).take_while(|_| !interrupt.is_raised()) {
+        say(&format!("[{number}/{}] {}", cases.len(), found.id));
+        if !matches!(found.state, State::Skipped(_)) {
+            (suite.cases[place].status, suite.cases[place].reason) =
+                (Verdict::Failed, Some("the suite was killed during it".into()));
+            let _ = write(&suite, out);
+            trial.run(found, &mut suite.cases[place]);
+        }
+        let record = &suite.cases[place];
+        record.results.notes.iter().for_each(|note| indented(note));
+        indented(&[record.status.name()].into_iter().chain(record.reason.as_deref()).collect::<Vec<_>>().join(": "));
+    }
+    suite.ended_at = Some(now());
+    if !interrupt.is_raised() {
+        suite.status = if suite.cases.iter().any(|case| case.status == Verdict::Failed) { "failed" } else { "passed" };
+    }
+    let written = write(&suite, out);
+    (suite, written)
+}
+
+fn not_reached(found: &Found) -> CaseRecord {
+    let (reason, description) = match &found.state {
+        State::Skipped(reason) => (reason.clone(), None),
+        State::Ready(plan) => ("the suite ended before it".into(), plan.case.description.clone()),
+        State::Invalid(cause) => (format!("invalid: {cause}"), None),
+    };
+    CaseRecord {
+        id: found.id.clone(),
+        category: found.labels.category,
+        reason: Some(reason),
+        description,
+        ..CaseRecord::default()
+    }
+}
+
+/// One file that cannot be written does not keep the others from it.
+fn write(suite: &SuiteRecord, out: &Path) -> Result<()> {
+    let files = [
+        (SUMMARY, serde_json::to_string_pretty(suite)? + "\n"),
+        ("junit.xml", present::suite::junit(suite)),
+        ("stages.csv", present::suite::csv(suite)?),
+        ("index.html", present::suite::page(suite)),
+    ];
+    files.map(|(name, text)| write_atomically(&out.join(name), text.as_bytes())).into_iter().collect()
+}
