@@ -107,7 +107,9 @@ impl Launcher {
         let is_measuring = |folder: &Path| {
             std::fs::metadata(folder.join("out/c.running/load/requests.jsonl")).is_ok_and(|log| log.len() > 0)
         };
-        for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        // SAFETY: no handler is installed. Under `nohup`, the suite would inherit that this one is ignored.
+        unsafe { nix::sys::signal::signal(Signal::SIGHUP, nix::sys::signal::SigHandler::SigDfl) }.unwrap();
+        for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
             let run = self.suite("", "", &endless).signalled(signal, is_measuring);
             assert_eq!((run.status, run.cases("/status")), (Some(130), json!(["failed"])));
             assert!(run.result("c.failed/load/report.json").contains("interrupted"));
@@ -127,6 +129,13 @@ impl Launcher {
                 .exits(0);
             self.assert_nothing_left(run.says("Stopping the server `only`"));
         }
+    }
+
+    fn a_port_that_another_server_has_is_not_measured(self) {
+        let other = Served::start(BINARY, "sim");
+        let port = format!("port = {}", other.url.rsplit(':').next().unwrap());
+        let run = self.suite("", "", &(server("only", "sleep 600", &port) + SMALL_LOAD)).exits(1);
+        assert_eq!(run.says("is taken, so another server would be measured").cases("/runs"), json!([[]]));
     }
 
     fn kept_servers_can_be_attached_to_until_they_are_cleaned(self) {
@@ -164,18 +173,9 @@ with_both_launchers!(
     servers_start_in_order_get_their_values_as_words_and_are_stopped,
     a_crash_a_fatal_line_or_a_timeout_fails_the_case_early_with_the_log,
     a_signal_stops_the_servers_and_so_does_the_next_suite_after_a_hard_kill,
+    a_port_that_another_server_has_is_not_measured,
     kept_servers_can_be_attached_to_until_they_are_cleaned
 );
-
-#[test]
-fn a_port_that_another_server_has_is_not_measured() {
-    let other = Served::start(BINARY, "sim");
-    let port = format!("port = {}", other.url.rsplit(':').next().unwrap());
-    LOCAL
-        .suite("", "", &(LOCAL.serving("only", &port) + SMALL_LOAD))
-        .exits(1)
-        .says("is taken, so another server would be measured");
-}
 
 #[test]
 fn a_folder_that_cannot_be_marked_does_not_hide_the_result() {

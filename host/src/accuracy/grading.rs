@@ -68,7 +68,14 @@ pub fn final_number(text: &str) -> Option<f64> {
         [format!(r"(?m)####[ *]*{NUMBER}(?:[.*%\s]*$| [a-z])"), format!(r"\\boxed\{{[^0-9}}]*?{NUMBER}"), NUMBER.into()]
             .map(|pattern| fixed(&pattern))
     });
-    let text = text.replace("{,}", ",").replace("\\$", "$").replace('−', "-");
+    // A fraction is one number, and not its numerator or denominator.
+    static FRACTION: LazyLock<Regex> =
+        LazyLock::new(|| fixed(r"\\[dt]?frac\{([0-9]+)\}\{([0-9]+)\}|\b([0-9]+)/([0-9]+)\b"));
+    let text = text.replace("{,}", ",").replace("\\$", "$").replace('−', "-").replace("\\!", "").replace("\\,", "");
+    let text = FRACTION.replace_all(&text, |found: &regex::Captures| {
+        let parts = found.iter().skip(1).flatten().filter_map(|part| part.as_str().parse::<f64>().ok());
+        parts.reduce(|above, below| above / below).unwrap_or(f64::NAN).to_string()
+    });
     PATTERNS.iter().find_map(|pattern| last_capture(pattern, &text))?.replace([',', '$'], "").parse().ok()
 }
 
@@ -105,6 +112,11 @@ mod tests {
             (r"\boxed{\$1{,}200} for 5 days", 1200.0),
             ("It falls to -3 degrees", -3.0),
             ("a loss of -$40", -40.0),
+            (r"\boxed{70,\!000}", 70_000.0),
+            (r"\boxed{1\,200}", 1200.0),
+            (r"\boxed{\frac{1}{2}}", 0.5),
+            ("#### 3/4", 0.75),
+            ("36/2 = 18", 18.0),
             ("10-3", 3.0),
             ("the sides are 3,4,5", 5.0),
             ("about .5", 0.5),

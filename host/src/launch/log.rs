@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -25,6 +26,13 @@ pub struct LogWatch {
     offset: u64,
     fatal_from: u64,
     pub has_shown_ready: bool,
+}
+
+/// Without its colours.
+fn plain(bytes: &[u8]) -> String {
+    static COLOUR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[A-Za-z]").expect("the pattern is valid"));
+    COLOUR.replace_all(&String::from_utf8_lossy(bytes), "").into()
 }
 
 impl LogWatch {
@@ -54,7 +62,7 @@ impl LogWatch {
     /// The first new line that is fatal.
     pub fn read_on(&mut self) -> Option<String> {
         for line in self.read_from(self.offset).split_inclusive(|byte| b"\r\n".contains(byte)) {
-            let text = String::from_utf8_lossy(line.trim_ascii_end());
+            let text = plain(line.trim_ascii_end());
             self.has_shown_ready |= self.patterns.ready.as_ref().is_some_and(|ready| ready.is_match(&text));
             if self.offset >= self.fatal_from && self.patterns.fatal.iter().any(|fatal| fatal.is_match(&text)) {
                 return Some(printable(&text, 300));
@@ -67,7 +75,7 @@ impl LogWatch {
 
     pub fn tail(&self) -> String {
         let bytes = self.read_from(self.length().saturating_sub(MAX_LINE_BYTES as u64));
-        let text = String::from_utf8_lossy(&bytes);
+        let text = plain(&bytes);
         let lines: Vec<_> = text.split(['\r', '\n']).filter(|line| !line.trim().is_empty()).collect();
         let last = lines[lines.len().saturating_sub(TAIL_LINES)..]
             .iter()
@@ -87,7 +95,7 @@ mod tests {
         let mut file = tempfile::NamedTempFile::new().unwrap();
         let patterns = Patterns { fatal: vec![Regex::new("^CUDA out of memory$").unwrap()], ready: None };
         let mut watch = LogWatch::new(file.path().into(), patterns);
-        file.write_all(b"\xff 10%\rCUDA out").unwrap();
+        file.write_all(b"\xff 10%\r\x1b[31mCUDA out").unwrap();
         assert_eq!(watch.read_on(), None);
         file.write_all(b" of memory\r\n").unwrap();
         assert_eq!(watch.read_on().unwrap(), "CUDA out of memory");

@@ -46,6 +46,8 @@ struct Watched {
     log: LogWatch,
     began: Instant,
     next_look: Instant,
+    /// False until the port is known to have been free.
+    owns_port: bool,
 }
 
 /// A case's servers. Dropping it stops those that it has launched, unless they are kept.
@@ -85,7 +87,8 @@ impl Fleet {
             Launcher::Slurm => slurm::submit(&command, &server.resources, site, &mut launched).map(|()| None)?,
         };
         record.note(&launched)?;
-        self.servers.push(Watched { launched, child, log, began: Instant::now(), next_look: Instant::now() });
+        let owns_port = site.launcher == Launcher::Local;
+        self.servers.push(Watched { owns_port, ..Watched::new(launched, child, log) });
         self.await_last(server, go_on)
     }
 
@@ -100,7 +103,7 @@ impl Fleet {
             let launched = launched
                 .with_context(|| format!("{job} has no server `{}`; choose its case with --name", server.name))?;
             let log = LogWatch::new(launched.log.clone(), server.patterns()?).past_faults();
-            self.servers.push(Watched { launched, child: None, log, began: Instant::now(), next_look: Instant::now() });
+            self.servers.push(Watched::new(launched, None, log));
             self.await_last(server, go_on)?;
         }
         Ok(())
@@ -127,6 +130,11 @@ impl Fleet {
             let fault = watched.fault(at_once);
             fault.map_or(Ok(()), |fault| Err(anyhow!("{} {fault}. {}", watched.launched, watched.log.tail())))
         })
+    }
+
+    /// Of the server that is measured.
+    pub fn last_log(&self) -> Option<String> {
+        self.servers.last().map(|last| format!(" on {}. {}", last.launched, last.log.tail()))
     }
 
     pub fn places(&self) -> Places {
@@ -159,6 +167,10 @@ impl Drop for Fleet {
 }
 
 impl Watched {
+    fn new(launched: Launched, child: Option<Child>, log: LogWatch) -> Self {
+        Self { launched, child, log, began: Instant::now(), next_look: Instant::now(), owns_port: true }
+    }
+
     fn fault(&mut self, at_once: bool) -> Option<String> {
         let life = match self.launched.launcher {
             Launcher::Local => local::life(&self.launched, self.child.as_mut()),
@@ -170,6 +182,7 @@ impl Watched {
             }
             Launcher::Slurm => Life::Waiting,
         };
+        self.owns_port = self.owns_port || std::fs::remove_file(slurm::sign_of_free_port(&self.launched)).is_ok();
         let fatal_line = self.log.read_on().map(|line| format!("logged a fatal line: {line}"));
         match life {
             Life::Ended(how) => return fatal_line.or(Some(how)),
@@ -182,7 +195,7 @@ impl Watched {
     }
 
     fn is_ready(&self, ready: &Ready) -> bool {
-        let Some(host) = &self.launched.host else { return false };
+        let Some(host) = self.launched.host.as_ref().filter(|_| self.owns_port) else { return false };
         let origin = format!("http://{host}:{}", self.launched.port);
         let status = |path: &str| parse_url(&format!("{origin}{path}")).ok().and_then(|url| status_of(&url));
         match ready {

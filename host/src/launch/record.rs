@@ -34,6 +34,10 @@ pub struct Launched {
     is_kept: bool,
 }
 
+pub fn port_is_taken(port: u16) -> String {
+    format!("port {port} is taken, so another server would be measured; stop that one, or use {{port}}")
+}
+
 impl Launched {
     pub fn new(server: &Server, site: &Site, token: &str) -> Result<Self> {
         let is_local = site.launcher == Launcher::Local;
@@ -42,10 +46,7 @@ impl Launched {
             .map(|_| rand::random_range(20_000..32_000))
             .filter(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok());
         let port = server.port.or_else(|| free.next()).context("no port is free")?;
-        ensure!(
-            !is_local || !accepts(LOOPBACK, port),
-            "port {port} is taken, so another server would be measured; stop that one, or use {{port}}"
-        );
+        ensure!(!is_local || !accepts(LOOPBACK, port), port_is_taken(port));
         let mut launched =
             Self::found(server, site.launcher, port, site.logs_folder.join(format!("{}.log", server.name)));
         (launched.mark, launched.host) =

@@ -2,12 +2,13 @@
 
 use std::io::Write;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{self, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::record::Launched;
+use super::record::{Launched, port_is_taken};
 use super::server::{Command, Resources, Server};
 use super::{Launcher, Life, Site};
 use crate::text::printable;
@@ -33,14 +34,28 @@ fn slurm(program: &str, arguments: &[impl AsRef<std::ffi::OsStr>], input: &str) 
     Ok(String::from_utf8_lossy(&output.stdout).trim().into())
 }
 
+fn quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''").replace('\r', r#"'"$(printf '\r')"'"#))
+}
+
+/// A job makes this file once it has found its port free. Until then, what answers there is another server.
+pub fn sign_of_free_port(launched: &Launched) -> PathBuf {
+    launched.log.with_extension("port-is-free")
+}
+
+fn port_check(launched: &Launched) -> String {
+    let (port, sign) = (launched.port, quoted(&sign_of_free_port(launched).to_string_lossy()));
+    let refusal = quoted(&port_is_taken(port));
+    format!("if bash -c ': </dev/tcp/127.0.0.1/{port}' 2>/dev/null; then echo {refusal}; exit 1; fi\n: >{sign}\n")
+}
+
 /// Every value is quoted, so that none can be more than one word.
-fn script(command: &Command, folder: &str) -> String {
-    let quoted = |word: &str| format!("'{}'", word.replace('\'', r"'\''").replace('\r', r#"'"$(printf '\r')"'"#));
+fn script(command: &Command, folder: &str, opening: &str) -> String {
     let exports: String =
         command.env.iter().map(|(name, value)| format!("export {name}={}\n", quoted(value))).collect();
     let words: Vec<_> = command.words.iter().map(|word| quoted(word)).collect();
     // sbatch reads no directive after the first command.
-    format!("#!/bin/sh\nset -e\ncd {}\n{exports}exec {}\n", quoted(folder), words.join(" "))
+    format!("#!/bin/sh\nset -e\ncd {}\n{opening}{exports}exec {}\n", quoted(folder), words.join(" "))
 }
 
 pub fn submit(command: &Command, resources: &Resources, site: &Site, launched: &mut Launched) -> Result<()> {
@@ -64,7 +79,7 @@ pub fn submit(command: &Command, resources: &Resources, site: &Site, launched: &
         .chain(options)
         .chain(resources.sbatch.clone())
         .collect();
-    let script = script(command, &site.working_folder.to_string_lossy());
+    let script = script(command, &site.working_folder.to_string_lossy(), &port_check(launched));
     let answer = slurm("sbatch", &arguments, &script).with_context(|| format!("Slurm did not take {launched}"))?;
     launched.id = Some(answer.split(';').next().and_then(|id| id.parse().ok()).context("sbatch gave no job's id")?);
     Ok(())
@@ -144,7 +159,7 @@ mod tests {
     fn a_shell_gives_every_value_back_as_it_was() {
         let value = "it's $(echo x) `y` \"z\" \\ ; *\r\n#SBATCH --exclusive";
         let words = ["sh", "-c", r#"printf '%s|%s' "$0" "$V""#, value].map(String::from).into();
-        let script = script(&Command { words, env: [("V".into(), value.into())].into() }, "/");
+        let script = script(&Command { words, env: [("V".into(), value.into())].into() }, "/", "");
         assert_eq!(slurm("sh", &["-s"], &script).unwrap(), format!("{value}|{value}"));
     }
 }

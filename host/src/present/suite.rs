@@ -14,7 +14,11 @@ use crate::text::counted;
 pub fn answer(suite: &SuiteRecord) -> String {
     let count = |verdict| suite.cases.iter().filter(|case| case.status == verdict).count();
     let [passed, failed, skipped] = [Verdict::Passed, Verdict::Failed, Verdict::Skipped].map(count);
-    let opening = if suite.status == "interrupted" { "Interrupted. " } else { "" };
+    let opening = match suite.status {
+        "interrupted" => "Interrupted. ",
+        _ if passed + failed == 0 => "Nothing was checked. ",
+        _ => "",
+    };
     format!(
         "{opening}Of {}: {passed} passed, {failed} failed, {skipped} skipped.",
         counted(suite.cases.len() as u64, "case")
@@ -62,7 +66,10 @@ pub fn csv(suite: &SuiteRecord) -> Result<String> {
 
 pub fn page(suite: &SuiteRecord) -> String {
     let failed = suite.cases.iter().filter(|case| case.status == Verdict::Failed);
-    let first_line = |case: &CaseRecord| case.reason.iter().flat_map(|reason| reason.lines()).take(1).collect();
+    let first_line = |case: &CaseRecord| {
+        let line = case.reason.iter().flat_map(|reason| reason.lines()).next();
+        line.unwrap_or_default().trim_end_matches(" Its log ends:").to_owned()
+    };
     let failures: Vec<_> = failed.map(|case| (case.id.clone(), first_line(case))).collect();
     let machine = &suite.machine;
     let facts = [
@@ -127,11 +134,6 @@ fn details(case: &CaseRecord) -> String {
         );
     }
     html.extend(case.results.notes.iter().map(|note| format!("<p class=note>{}</p>", escape(note))));
-    links.extend(
-        case.launch_s
-            .map(drop)
-            .or(case.folder.as_ref().filter(|_| case.status == Verdict::Failed).map(drop))
-            .map(|()| link("logs/", "logs")),
-    );
+    links.extend(case.folder.as_ref().map(|_| link("", "all its files")));
     html + &format!("<p>{}</p>", links.join(" · "))
 }

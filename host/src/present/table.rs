@@ -78,7 +78,8 @@ impl Table {
         let row = |(number, row): (usize, &Vec<String>)| {
             let cell = |(place, cell): (usize, &String)| {
                 let class = match cell.as_str() {
-                    word @ ("better" | "worse") => format!(" class={word}"),
+                    "better" | "passed" => " class=better".into(),
+                    "worse" | "failed" if number > 0 => " class=worse".into(),
                     _ if numeric[place] => String::new(),
                     _ => " class=w".into(),
                 };

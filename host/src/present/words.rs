@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{number, text};
+use crate::metrics::Expression;
 use crate::report::items;
 use crate::text::{counted, printable};
 
@@ -69,7 +70,9 @@ pub struct Finding {
 }
 
 pub fn unmet_requirement(requirement: &Value) -> Option<String> {
-    let value = requirement["value"].as_f64().map_or("not measured".into(), |value| figure(Some(value)));
+    let is_time = Expression::parse(&text(&requirement["expression"])).is_ok_and(|parsed| parsed.name.ends_with("_ms"));
+    let unit = if is_time { " ms" } else { "" };
+    let value = requirement["value"].as_f64().map_or("not measured".into(), |value| figure(Some(value)) + unit);
     (requirement["passed"] == false)
         .then(|| format!("{} does not hold: it is {value}", text(&requirement["expression"])))
 }

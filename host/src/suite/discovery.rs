@@ -57,11 +57,9 @@ pub fn discover(root: &Path, options: &Options) -> Result<Vec<Found>> {
         if !is_chosen(&labels, options) {
             continue;
         }
+        let is_alone = named.iter().filter(|other| other.0 == *id).count() == 1;
         let state = file.and_then(|file| {
-            ensure!(
-                named.iter().filter(|other| other.0 == *id).count() == 1,
-                "two files have the id `{id}`; rename one"
-            );
+            ensure!(is_alone, "two files have the id `{id}`; rename one");
             let case: Case = file.parse()?;
             let present: &[String] = match case.launcher {
                 _ if case.gpus.is_empty() || !options.present_gpus.is_empty() => &options.present_gpus,
@@ -74,7 +72,9 @@ pub fn discover(root: &Path, options: &Options) -> Result<Vec<Found>> {
             }
         });
         let state = state.unwrap_or_else(|error| State::Invalid(format!("{error:#}")));
-        found.push(Found { id: id.clone(), path: path.clone(), labels, state });
+        // Even these two need a folder and a row each.
+        let id = if is_alone { id.clone() } else { format!("{id}.{}", path.extension().unwrap_or_default().display()) };
+        found.push(Found { id, path: path.clone(), labels, state });
     }
     ensure!(!found.is_empty(), "no case of {} passes the filters; --list without them shows all", root.display());
     Ok(found)
