@@ -6,7 +6,7 @@
 //!                                          data -> workload  telemetry
 //! ```
 //!
-//! `docs/architecture.md` shows the threads, and why they are apart.
+//! `suite` and `service` run scenarios as `cli` does. `docs/architecture.md` shows the threads, and why they are apart.
 
 mod accuracy;
 mod authoring;
@@ -21,10 +21,12 @@ mod launch;
 mod metrics;
 mod plugin;
 mod present;
+mod publish;
 mod report;
 mod run;
 mod scenario;
 mod scheduler;
+mod service;
 mod sharing;
 mod sim;
 mod suite;

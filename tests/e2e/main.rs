@@ -26,6 +26,7 @@ mod ruler;
 mod sandbox;
 mod scenarios;
 mod searches;
+mod service;
 mod sharing;
 mod suites;
 mod telemetry;

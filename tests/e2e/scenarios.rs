@@ -135,6 +135,7 @@ fn the_manual_names_every_flag_and_its_scenario_runs() {
         "docs/telemetry.md",
         "docs/models.md",
         "docs/results.md",
+        "docs/service.md",
     ];
     let manual = pages.map(|page| std::fs::read_to_string(project().join(page)).unwrap()).concat();
     let help = loadcell("run --help").exits(0).stdout;

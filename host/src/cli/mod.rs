@@ -5,9 +5,12 @@ mod inspect;
 mod live;
 mod plugin;
 mod progress;
+mod publish;
 mod results;
 mod resume;
 mod run;
+mod serve;
+mod service_child;
 mod signals;
 mod sim;
 mod suite;
@@ -21,6 +24,7 @@ use clap::{Arg, Command, value_parser};
 use clap_complete::Shell;
 
 use crate::plugin::{COMPILE_COMMAND, Runtime};
+use crate::service::{REHEARSE_COMMAND, RUN_COMMAND};
 
 const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
@@ -39,6 +43,8 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         .subcommand(resume::command())
         .subcommands(results::commands())
         .subcommand(suite::command())
+        .subcommand(serve::command())
+        .subcommand(publish::command())
         .subcommand(plugin::command())
         .subcommand(sim::command())
         .subcommand(
@@ -49,11 +55,14 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
     // The flags of `run` depend on its profile, so it parses them itself.
     let result = match arguments.get(1).and_then(|word| word.to_str()) {
         Some("run") => run::run(&arguments[2..]),
+        Some(command @ (RUN_COMMAND | REHEARSE_COMMAND)) => service_child::run(command == REHEARSE_COMMAND),
         Some(COMPILE_COMMAND) => Runtime::new().and_then(|runtime| runtime.serve_as_compiler()).map(|()| 0),
         _ => match top.clone().get_matches_from(arguments).subcommand() {
             Some(("plugin", matches)) => plugin::run(matches),
             Some(("resume", matches)) => resume::resume(matches),
             Some(("suite", matches)) => suite::run(matches),
+            Some(("serve", matches)) => serve::serve(matches),
+            Some(("publish", matches)) => publish::publish(matches),
             Some(("report", matches)) => results::report(matches),
             Some(("compare", matches)) => results::compare(matches),
             Some(("schema", matches)) => results::schema(matches),

@@ -58,8 +58,7 @@ impl Observer for Progress {
     }
 
     fn stage_started(&self, stage: &Opening) {
-        let planned = stage.planned_stages.map(|count| format!("/{count}")).unwrap_or_default();
-        let (heading, mut shown) = (format!("[{}{planned}] {}", stage.index + 1, stage.label), self.shown());
+        let (heading, mut shown) = (stage.heading(), self.shown());
         if !can_redraw() {
             shown.draw(&format!("{heading} ...\n"), &[]);
         }

@@ -13,6 +13,7 @@ use super::{BAD_INPUT, FAILED, INTERRUPTED, complain, flags, signals, summary};
 use crate::cluster::{Crew, Follower, Role};
 use crate::plugin::{Kind, Parameter, Plugin, Runtime};
 use crate::present::{shell_command, unmet_requirements, write_page};
+use crate::publish::{Ending, Listener, Publication, Tracker, not_published};
 use crate::report::{SavedRun, Status};
 use crate::run::{Means, Observer, Silence};
 use crate::scenario::settings::{self, SETTINGS, Shape};
@@ -45,8 +46,27 @@ pub fn carry_out(scenario: Scenario, resumed: Option<PathBuf>) -> Result<u8> {
         Crew::gather(&role, &scenario, &interrupt)
     };
     let crew = role.filter(|_| !is_dry).map(gather).transpose()?;
-    let finished =
-        crate::run::run(scenario, Means { observer: observer.clone(), interrupt, resumed: resumed.as_deref(), crew })?;
+    let publication = scenario.publish_to.as_ref().map(|to| {
+        let (profile, shown) = (&scenario.profile.plugin.description.name, observer.clone());
+        let name = to.name.clone().unwrap_or_else(|| format!("{profile} {}", crate::run::now()));
+        let labels = serde_json::json!({ "name": name, "profile": profile, "model_name": scenario.model });
+        Publication::begin(to, labels, interrupt.clone(), Arc::new(move |line| shown.note(line)))
+    });
+    let tracked = |publication: &Publication| Arc::new(Tracker::new(publication.outbox.clone(), observer.clone())) as _;
+    let means = Means {
+        observer: publication.as_ref().map_or(observer.clone(), tracked),
+        interrupt,
+        resumed: resumed.as_deref(),
+        crew,
+    };
+    let finished = match crate::run::run(scenario, means) {
+        Ok(finished) => finished,
+        Err(error) => {
+            let ending = Ending { state: "error", message: format!("{error:#}"), folder: None };
+            publication.map(|publication| publication.end(ending));
+            return Err(error);
+        }
+    };
 
     let text = match prints_json {
         true => serde_json::to_string_pretty(&finished.report)? + "\n",
@@ -63,7 +83,15 @@ pub fn carry_out(scenario: Scenario, resumed: Option<PathBuf>) -> Result<u8> {
         let folder = finished.folder.to_string_lossy();
         observer.note(&format!("To go on: {}", shell_command(["loadcell", "resume", &folder].into_iter())));
     }
-    let by_requirements = judge_requirements(&serde_json::json!(finished.report));
+    let report = serde_json::json!(finished.report);
+    if let Some(publication) = publication {
+        publication.outbox.line(summary::figures(&finished.report).trim_end());
+        match publication.end(Ending::of_report(&report, finished.folder.clone())) {
+            Ok(address) => observer.note(&format!("Published: {address}")),
+            Err(cause) => super::note(&not_published(&cause, &finished.folder)),
+        }
+    }
+    let by_requirements = judge_requirements(&report);
     Ok(match finished.failure {
         Some(failure) => {
             complain(&failure.message);

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use serde_json::json;
 
@@ -12,6 +12,7 @@ use super::{FAILED, INTERRUPTED, complain, note, signals};
 use crate::launch::stop_leftovers;
 use crate::plugin::Log;
 use crate::present::{self, Table, text};
+use crate::publish::Destination;
 use crate::suite::{self, Found, Options, State};
 
 pub fn command() -> Command {
@@ -34,6 +35,8 @@ pub fn command() -> Command {
         list("gpu", "NAME", "Only cases for this GPU, and those for any"),
         list("present-gpu", "NAME", "The GPUs that are present, instead of those that are found"),
         flag("target", "URL", "The server of the cases that name none"),
+        flag("publish", "URL", "A `loadcell serve` to report each case to, with the token in LOADCELL_TOKEN"),
+        flag("publish-target", "NAME", "The registered target that the cases are filed under").requires("publish"),
         switch("keep", "Leave the servers up").conflicts_with("attach"),
         flag("attach", "JOB", "Launch nothing, and check the servers of this job or kept process")
             .value_parser(value_parser!(u32)),
@@ -47,6 +50,7 @@ pub fn run(matches: &ArgMatches) -> Result<u8> {
         return Ok(cleaned.map_err(|error| complain(&format!("{error:#}"))).map_or(FAILED, |()| 0));
     };
     let words = |name| matches.get_many::<String>(name).into_iter().flatten().cloned().collect();
+    let destination = |url: &String| Destination::new(url, None, matches.get_one("publish-target").cloned());
     let options = Options {
         categories: words("category"),
         names: words("name"),
@@ -55,6 +59,11 @@ pub fn run(matches: &ArgMatches) -> Result<u8> {
         target: matches.get_one("target").cloned(),
         keeps_servers: matches.get_flag("keep"),
         attached_job: matches.get_one("attach").copied(),
+        publish_to: matches
+            .get_one("publish")
+            .map(destination)
+            .transpose()
+            .map_err(|reason| anyhow!("--publish: {reason}"))?,
     };
     let cases = suite::discover(root, &options)?;
     if matches.get_flag("list") {

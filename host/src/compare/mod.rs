@@ -77,6 +77,10 @@ fn label(repeats: &Repeats) -> String {
 
 pub fn compare(runs: &[SavedRun], gates: &[Gate]) -> Result<Comparison> {
     let names: Vec<_> = runs.iter().map(|run| printable(&run.folder.display().to_string(), 200)).collect();
+    compare_named(runs, &names, gates)
+}
+
+pub fn compare_named(runs: &[SavedRun], names: &[String], gates: &[Gate]) -> Result<Comparison> {
     let loads = runs.iter().map(measured::by_load).collect::<Result<Vec<_>>>()?;
     if let Some((name, _)) = names.iter().zip(&loads).find(|named| named.1.is_empty()) {
         bail!("{name} has no finished stage to compare; resume it, or run it again");
@@ -122,7 +126,7 @@ pub fn compare(runs: &[SavedRun], gates: &[Gate]) -> Result<Comparison> {
             .chain(unjudged)
             .collect(),
         warnings,
-        runs: names.clone(),
+        runs: names.into(),
     })
 }
 

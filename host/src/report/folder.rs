@@ -104,6 +104,18 @@ impl Folder {
         logs().try_for_each(cut).with_context(cannot)
     }
 
+    /// Undoes the last [`Self::set_aside`], if no stage has been run since.
+    pub fn take_back(path: &Path, report: &Report) -> Result<()> {
+        if report.resumes.last().is_none_or(|resume| resume["from_stage"] != report.stages.len()) {
+            return Ok(());
+        }
+        let aside = path.join(format!("attempts/{}", report.resumes.len()));
+        for name in [REQUESTS, TELEMETRY].into_iter().filter(|name| aside.join(name).exists()) {
+            io::copy(&mut File::open(aside.join(name))?, &mut File::options().append(true).open(path.join(name))?)?;
+        }
+        write_atomically(&path.join(REPORT), &fs::read(aside.join(REPORT))?)
+    }
+
     pub fn request_log(&self, stage: usize, keeps_replies: bool) -> Result<RequestLog> {
         Ok(RequestLog::new(self.requests.try_clone()?, self.path.join(REQUESTS), stage, keeps_replies))
     }

@@ -59,6 +59,11 @@ impl Session {
         let (index, measured, view) = (self.report.stages.len(), !plan.unmeasured, self.next_view());
         let rules = self.rules(&plan, &view)?;
         let named = plan.model.clone().or(self.scenario.model.clone());
+        if self.scenario.keeps_to_its_model && named != self.scenario.model {
+            return Err(Failure::of_input(
+                "the profile asks for another model than the target's; register that one as a target".into(),
+            ));
+        }
         // A resumed run keeps to the model that it began with.
         let earlier = self.state.found_model.clone().filter(|_| !self.state.greeted.contains_key(&None));
         let findings = self.findings(named.clone().or(earlier), plan.skips_probe)?;
@@ -96,7 +101,7 @@ impl Session {
             cost_per_hour: self.scenario.cost_per_hour,
         });
         let mut load = Load { streams: None, rate: plan.rate, max_concurrency: plan.concurrency_cap };
-        let duration_ns = rules.duration_ns.value();
+        let (requests, duration_ns) = (rules.requests.value(), rules.duration_ns.value());
         let ends_in_time = duration_ns.is_some_and(|limit_ns| limit_ns <= self.allowance.left.duration_ns);
         let mut scheduler = Scheduler::new(rules);
         for instruction in plan.opening {
@@ -109,7 +114,9 @@ impl Session {
             index: index as u32,
             planned_stages: self.state.planned_stages.map(|count| count.saturating_mul(self.scenario.repeats)),
             rate: plan.rate,
+            requests,
             duration_ns,
+            is_measured: measured,
         });
         let parts = Parts {
             scheduler,

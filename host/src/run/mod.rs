@@ -62,7 +62,17 @@ pub struct Opening<'a> {
     pub index: u32,
     pub planned_stages: Option<u32>,
     pub rate: Option<f64>,
+    pub requests: Option<u64>,
     pub duration_ns: Option<u64>,
+    pub is_measured: bool,
+}
+
+impl Opening<'_> {
+    /// Such as `[2/10] throughput`.
+    pub fn heading(&self) -> String {
+        let planned = self.planned_stages.map(|count| format!("/{count}")).unwrap_or_default();
+        format!("[{}{planned}] {}", self.index + 1, self.label)
+    }
 }
 
 /// Why a run failed.

@@ -36,31 +36,55 @@ impl Given {
 }
 
 #[derive(Default)]
-pub struct Problems(Vec<(usize, String)>);
+pub struct Problems(Vec<Problem>);
+
+struct Problem {
+    line: usize,
+    /// A key, and any part of its value. Empty where no one key is at fault.
+    subject: String,
+    /// The flag, or the file and the key.
+    place: String,
+    reason: String,
+}
 
 impl Problems {
     pub fn add(&mut self, message: impl ToString) {
-        self.0.push((usize::MAX, message.to_string()));
+        self.0.push(Problem {
+            line: usize::MAX,
+            subject: String::new(),
+            place: String::new(),
+            reason: message.to_string(),
+        });
     }
 
     /// `subject` is the setting as a flag, without its dashes.
     pub fn add_at(&mut self, given: &Given, subject: &str, message: impl std::fmt::Display) {
         let subject = printable(subject, 120);
-        self.0.push(match &given.place {
-            Some((file, line)) => (*line, format!("{}:{line}: `{subject}`: {message:#}", file.display())),
-            None => (usize::MAX, format!("--{subject}: {message:#}")),
-        });
+        let (line, place) = match &given.place {
+            Some((file, line)) => (*line, format!("{}:{line}: `{subject}`: ", file.display())),
+            None => (usize::MAX, format!("--{subject}: ")),
+        };
+        self.0.push(Problem { line, subject, place, reason: format!("{message:#}") });
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// Each one's key and reason.
+    pub fn by_key(&self) -> impl Iterator<Item = (&str, String)> {
+        self.0.iter().map(|Problem { subject, reason, .. }| match subject.split_once(' ') {
+            Some((key, part)) => (key.trim_end_matches(':'), format!("{part}: {reason}")),
+            None => (subject.as_str(), reason.clone()),
+        })
+    }
+
     /// Those in the file come first, by line.
     pub fn into_error(mut self) -> anyhow::Error {
         const MAX_SHOWN: usize = 50;
-        self.0.sort_by_key(|problem| problem.0);
-        let lines: Vec<_> = self.0.iter().take(MAX_SHOWN).map(|problem| printable(&problem.1, 1000)).collect();
+        self.0.sort_by_key(|problem| problem.line);
+        let line = |Problem { place, reason, .. }: &Problem| printable(&format!("{place}{reason}"), 1000);
+        let lines: Vec<_> = self.0.iter().take(MAX_SHOWN).map(line).collect();
         match &lines[..] {
             [only] => anyhow::anyhow!("{only}"),
             _ => anyhow::anyhow!("{} problems:\n  {}", self.0.len(), lines.join("\n  ")),

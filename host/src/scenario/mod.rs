@@ -30,12 +30,13 @@ pub use given::{Given, Problems};
 pub use parameters::bind;
 pub use plugins::{DEFAULT_PROFILE, LIBRARY_SWITCHES, library, load_profile};
 pub use recipe::Recipe;
-pub use resolve::{from_given, names_a_secret, resolve};
+pub use resolve::{KEY_VARIABLES, check, from_given, names_a_secret, resolve};
 pub use word::Word;
 
 use crate::backend::{Access, Api, BodyOptions, Secrets};
 use crate::metrics::{Objectives, Requirement};
 use crate::plugin::{Configured, Grants};
+use crate::publish::Destination;
 use crate::scheduler::{Caps, Rules};
 use crate::sim::{ModelledServer, SimSettings};
 use crate::workload::{Tokenizer, Workload};
@@ -66,6 +67,8 @@ pub struct Scenario {
     pub address: Address,
     pub api: Api,
     pub model: Option<String>,
+    /// Whether a profile is refused any other.
+    pub keeps_to_its_model: bool,
     pub access: Access,
     pub secrets: Secrets,
     pub probes: bool,
@@ -86,6 +89,7 @@ pub struct Scenario {
     pub repeats: u32,
     pub workers: usize,
     pub out: Option<PathBuf>,
+    pub publish_to: Option<Destination>,
     pub keeps_replies: bool,
     pub is_quiet: bool,
     pub prints_json: bool,

@@ -141,7 +141,7 @@ impl Reader<'_> {
         };
         let path = self.read_at("data", |given, text| Ok(given.path(text)))?;
         // A large file takes a while, which a mistyped flag should not have to wait for.
-        self.problems.is_empty().then_some(())?;
+        (self.reads_data && self.problems.is_empty()).then_some(())?;
         Data::load(&path, &options).map_err(|error| self.problems.add(format!("{error:#}"))).ok()
     }
 }

@@ -10,12 +10,13 @@ use super::{Address, Given, Problems, Scenario, bind, plugins, settings, values}
 use crate::backend::{Access, Api, BodyOptions, REDACTED, Sampling, Secrets, Trust, merge, parse_url, without_secrets};
 use crate::clock::to_ns;
 use crate::plugin::{Configured, Grants, Log, Plugin};
+use crate::publish::Destination;
 use crate::scheduler::{Caps, Rules};
 use crate::sharing::Library;
 use crate::sim::{Offline, SimSettings};
 use crate::workload::Lengths;
 
-const KEY_VARIABLES: [&str; 2] = ["LOADCELL_API_KEY", "OPENAI_API_KEY"];
+pub const KEY_VARIABLES: [&str; 2] = ["LOADCELL_API_KEY", "OPENAI_API_KEY"];
 
 /// Body fields that loadcell must set for its figures to hold, with the setting that each follows.
 const OWN_FIELDS: [(&str, &str); 7] = [
@@ -34,6 +35,13 @@ pub fn from_given(given: &[Given], log: Log) -> anyhow::Result<Scenario> {
     resolve(&library, plugins::load_profile(&library, given, &mut problems), given, problems)
 }
 
+/// Every problem, but for those in the data file, which is not read.
+pub fn check(library: &Library, given: &[Given]) -> Problems {
+    let mut problems = Problems::default();
+    let profile = plugins::load_profile(library, given, &mut problems);
+    Reader { reads_data: false, ..Reader::new(given, problems) }.scenario(library, profile).err().unwrap_or_default()
+}
+
 /// `given` holds the file's keys, then the flags, so that the last of each wins.
 pub fn resolve(
     library: &Library,
@@ -41,73 +49,7 @@ pub fn resolve(
     given: &[Given],
     problems: Problems,
 ) -> anyhow::Result<Scenario> {
-    let mut reader = Reader { given, problems, record: Map::new(), secrets: Secrets::default() };
-    let profile = profile.map(|plugin| plugins::configure_profile(plugin, given, &mut reader.problems));
-    let constraints = plugins::constraints(library, given, &mut reader.problems);
-    let address = reader.address();
-    let api = reader.api(address.as_ref());
-    let model = reader.read("model", |text| Ok(text.to_owned()));
-    let (caps, grants) = (reader.caps(), reader.grants());
-    let (access, body, rules) = (reader.access(), reader.body(api), reader.rules(&constraints, caps));
-    let telemetry = reader.telemetry();
-    let cost_per_hour = reader.read("cost-per-hour", |text| values::number(text, 0.0..=1e9));
-    let probes = !reader.switch("no-probe");
-    let timeout = reader.read("timeout", |text| values::seconds(text, 0.001..=f64::MAX));
-    let seed = reader.read("seed", |text| values::integer(text, 0..=u64::MAX.into())).unwrap_or(0) as u64;
-    let new_salt = if matches!(address, Some(Address::Modelled(_))) { seed } else { rand::random() };
-    let salt = reader.read("salt", |text| Ok(text.to_owned())).unwrap_or_else(|| format!("{new_salt:016x}"));
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let workers =
-        reader.read("workers", |text| values::integer(text, 1..=128)).map_or(cores.min(16), |count| count as usize);
-    let repeats = reader.read("repeat", |text| values::integer(text, 1..=100)).unwrap_or(1) as u32;
-    let out = reader.read_at("out", |given, text| Ok(given.path(text)));
-    let objectives = reader.objectives(body.streamed);
-    let (requirements, is_quiet, prints_json) = (reader.requirements(), reader.switch("quiet"), reader.switch("json"));
-    let keeps_replies = reader.switch("keep-replies");
-    let workload = reader.workload(seed);
-    let has_one_token = workload.as_ref().is_some_and(|(workload, _)| workload.output_tokens == Lengths::Exact(1));
-    if has_one_token && objectives.limits().any(|limit| limit.0 == "tpot_ms") {
-        reader.problems.add("--slo: `tpot_ms` cannot be measured on one token; raise --output-tokens");
-    }
-
-    let Reader { problems, mut record, secrets, .. } = reader;
-    let (true, Some(profile), Some(address), Some(timeout), Some((workload, tokenizer))) =
-        (problems.is_empty(), profile, address, timeout, workload)
-    else {
-        return Err(problems.into_error());
-    };
-    record_plugins(&mut record, &profile, &constraints);
-    Ok(Scenario {
-        profile,
-        constraints,
-        address,
-        api,
-        model,
-        access,
-        secrets,
-        probes,
-        body,
-        workload,
-        objectives,
-        tokenizer: tokenizer.map(Arc::new),
-        rules,
-        caps,
-        grants,
-        telemetry,
-        cost_per_hour,
-        timeout: Duration::from_secs_f64(timeout),
-        seed,
-        salt,
-        repeats,
-        workers,
-        out,
-        requirements,
-        keeps_replies,
-        is_quiet,
-        prints_json,
-        command: Vec::new(),
-        record,
-    })
+    Reader::new(given, problems).scenario(library, profile).map_err(Problems::into_error)
 }
 
 fn record_plugins(record: &mut Map<String, Value>, profile: &Configured, constraints: &[Configured]) {
@@ -126,9 +68,87 @@ pub(super) struct Reader<'a> {
     pub problems: Problems,
     pub record: Map<String, Value>,
     pub secrets: Secrets,
+    pub reads_data: bool,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn new(given: &'a [Given], problems: Problems) -> Self {
+        Self { given, problems, record: Map::new(), secrets: Secrets::default(), reads_data: true }
+    }
+
+    fn scenario(mut self, library: &Library, profile: Option<Plugin>) -> Result<Scenario, Problems> {
+        let given = self.given;
+        let profile = profile.map(|plugin| plugins::configure_profile(plugin, given, &mut self.problems));
+        let constraints = plugins::constraints(library, given, &mut self.problems);
+        let address = self.address();
+        let api = self.api(address.as_ref());
+        let model = self.read("model", |text| Ok(text.to_owned()));
+        let (caps, grants) = (self.caps(), self.grants());
+        let (access, body, rules) = (self.access(), self.body(api), self.rules(&constraints, caps));
+        let telemetry = self.telemetry();
+        let cost_per_hour = self.read("cost-per-hour", |text| values::number(text, 0.0..=1e9));
+        let probes = !self.switch("no-probe");
+        let timeout = self.read("timeout", |text| values::seconds(text, 0.001..=f64::MAX));
+        let seed = self.read("seed", |text| values::integer(text, 0..=u64::MAX.into())).unwrap_or(0) as u64;
+        let new_salt = if matches!(address, Some(Address::Modelled(_))) { seed } else { rand::random() };
+        let salt = self.read("salt", |text| Ok(text.to_owned())).unwrap_or_else(|| format!("{new_salt:016x}"));
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let workers =
+            self.read("workers", |text| values::integer(text, 1..=128)).map_or(cores.min(16), |count| count as usize);
+        let repeats = self.read("repeat", |text| values::integer(text, 1..=100)).unwrap_or(1) as u32;
+        let out = self.read_at("out", |given, text| Ok(given.path(text)));
+        let publish_to = self.destination();
+        let objectives = self.objectives(body.streamed);
+        let (requirements, is_quiet, prints_json) = (self.requirements(), self.switch("quiet"), self.switch("json"));
+        let keeps_replies = self.switch("keep-replies");
+        let workload = self.workload(seed);
+        let has_one_token = workload.as_ref().is_some_and(|(workload, _)| workload.output_tokens == Lengths::Exact(1));
+        if has_one_token && objectives.limits().any(|limit| limit.0 == "tpot_ms") {
+            self.problems.add("--slo: `tpot_ms` cannot be measured on one token; raise --output-tokens");
+        }
+
+        let Reader { problems, mut record, secrets, .. } = self;
+        let (true, Some(profile), Some(address), Some(timeout), Some((workload, tokenizer))) =
+            (problems.is_empty(), profile, address, timeout, workload)
+        else {
+            return Err(problems);
+        };
+        record_plugins(&mut record, &profile, &constraints);
+        Ok(Scenario {
+            profile,
+            constraints,
+            address,
+            api,
+            model,
+            keeps_to_its_model: false,
+            access,
+            secrets,
+            probes,
+            body,
+            workload,
+            objectives,
+            tokenizer: tokenizer.map(Arc::new),
+            rules,
+            caps,
+            grants,
+            telemetry,
+            cost_per_hour,
+            timeout: Duration::from_secs_f64(timeout),
+            seed,
+            salt,
+            repeats,
+            workers,
+            out,
+            publish_to,
+            requirements,
+            keeps_replies,
+            is_quiet,
+            prints_json,
+            command: Vec::new(),
+            record,
+        })
+    }
+
     pub fn is_given(&self, key: &str) -> bool {
         self.given.iter().any(|given| given.key == key)
     }
@@ -290,6 +310,17 @@ impl Reader<'_> {
             ("think", think),
         ];
         fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+
+    /// It is no part of what is measured, so it stays out of the record.
+    fn destination(&mut self) -> Option<Destination> {
+        let [name, target] = ["publish-name", "publish-target"].map(|key| self.read(key, |text| Ok(text.to_owned())));
+        if name.as_ref().or(target.as_ref()).is_some() && !self.is_given("publish") {
+            self.problems.add("--publish-name and --publish-target need --publish");
+        }
+        let destination = self.read("publish", |url| Destination::new(url, name, target));
+        self.record.retain(|key, _| !key.starts_with("publish"));
+        destination
     }
 
     fn caps(&mut self) -> Caps {

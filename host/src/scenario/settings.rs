@@ -103,6 +103,9 @@ pub const SETTINGS: &[Setting] = &[
     setting(RUN, "salt", One("TEXT"), "", "Fixes the prompts' text; by default new for each run, to stay out of caches"),
     setting(RUN, "workers", One("N"), "", "Threads that send requests; by default one for each core, up to 16"),
     setting(RUN, "out", One("FOLDER"), "", "Where the report goes; by default a new folder in loadcell-runs"),
+    setting(RUN, "publish", One("URL"), "", "A `loadcell serve` to report to, with the token in LOADCELL_TOKEN"),
+    setting(RUN, "publish-name", One("NAME"), "", "The run's name there; by default its profile and time"),
+    setting(RUN, "publish-target", One("NAME"), "", "The registered target that the run is filed under"),
     setting(RUN, "param", Repeated("NAME=VALUE"), "", "A parameter of the profile, even one named like a flag above"),
 ];
 

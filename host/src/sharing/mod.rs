@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 pub use lock::Lock;
-pub use reference::{Reference, split_parameters};
+pub use reference::{Reference, is_loopback, split_parameters};
 pub use registry::push;
 pub use signature::{sign, signer};
 pub use trust::TrustedKeys;
@@ -71,9 +71,13 @@ impl Library {
         Ok((self.compile(&fetched)?, Some(fetched.bytes)))
     }
 
+    pub fn fetch_anew(&self, reference: Reference) -> Result<Fetched> {
+        Ok(Fetched { bytes: self.download(&reference, None)?, reference, is_new: true })
+    }
+
     /// Fetches anew, whatever is pinned, and pins the result under a name.
     pub fn add(&self, reference: Reference, name: Option<&str>) -> Result<(Plugin, String)> {
-        let fetched = Fetched { bytes: self.download(&reference, None)?, reference, is_new: true };
+        let fetched = self.fetch_anew(reference)?;
         let plugin = self.admit(&fetched)?;
         let name = name.unwrap_or(&plugin.description.name).to_owned();
         let is_free = matches!(Reference::parse(&name, Path::new(""))?, Reference::Name(_))
@@ -125,7 +129,7 @@ impl Library {
                 "--locked: the {kind} {reference} is not in {}; pin it with `loadcell plugin add` in that file's folder",
                 lock.path().display()
             );
-            return Ok(Fetched { bytes: self.download(&reference, None)?, reference, is_new: true });
+            return self.fetch_anew(reference);
         };
         let source = lock.source_of(pin)?;
         let cached = if matches!(reference, Reference::Path(_)) { None } else { store::read(&pin.digest, &self.log) };
@@ -174,7 +178,8 @@ impl Library {
         Ok(bytes)
     }
 
-    fn admit(&self, fetched: &Fetched) -> Result<Plugin> {
+    /// Compiles it, if the trusted keys allow.
+    pub fn admit(&self, fetched: &Fetched) -> Result<Plugin> {
         let trusted = TrustedKeys::read()?;
         signer(&fetched.bytes).and_then(|signer| trusted.admit(signer.as_ref())).with_context(|| {
             match (fetched.is_new, &fetched.reference) {

@@ -14,6 +14,7 @@ use crate::compare::compare;
 use crate::launch::{LOOK_EVERY, Places};
 use crate::plugin::{Log, StageView};
 use crate::present::{self, comparison, number, percent, text};
+use crate::publish::{Listener, Tracker};
 use crate::report::{SavedRun, StageRecord, items};
 use crate::run::{self, Interrupt, Means, Observer, Opening};
 use crate::scenario::Scenario;
@@ -23,6 +24,7 @@ pub struct Checks<'a> {
     pub places: Places,
     pub folder: &'a Path,
     pub say: Log,
+    pub audience: Option<Arc<dyn Listener>>,
     /// One for the load and one for the data sets, since both may run at once.
     pub interrupts: [Arc<Interrupt>; 2],
 }
@@ -95,7 +97,11 @@ impl Checks<'_> {
         has_sent: &Arc<AtomicBool>,
     ) -> Result<(SavedRun, Option<String>)> {
         let narrator = Narrator { say: self.say.clone(), name: name.into(), has_sent: has_sent.clone() };
-        let finished = run::run(scenario, Means::new(Arc::new(narrator), self.interrupts[lane].clone()))?;
+        let observer: Arc<dyn Observer> = match &self.audience {
+            Some(audience) => Arc::new(Tracker::new(audience.clone(), Arc::new(narrator))),
+            None => Arc::new(narrator),
+        };
+        let finished = run::run(scenario, Means::new(observer, self.interrupts[lane].clone()))?;
         let run = SavedRun { report: serde_json::json!(finished.report), folder: finished.folder };
         // The page can be made again from the folder.
         let _ = present::write_page(&run);
@@ -183,7 +189,7 @@ impl Checks<'_> {
             .extend((score.failed > 0).then(|| format!("{name}: {} got no answer, and count as wrong", score.failed)));
         results.notes.extend(
             (score.truncated > 0)
-                .then(|| format!("{name}: {} replies were cut short; see `output-tokens`", score.truncated)),
+                .then(|| format!("{name}: `output-tokens` cut short {} of the replies", score.truncated)),
         );
         results.accuracy.push(AccuracyRecord { name, kind: set.kind, folder, score, threshold, passed });
         Ok(())

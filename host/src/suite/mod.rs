@@ -8,6 +8,7 @@ mod case;
 mod checks;
 mod discovery;
 mod plan;
+mod publishing;
 mod record;
 mod trial;
 
@@ -23,6 +24,7 @@ pub use record::{CaseRecord, SuiteRecord, Verdict};
 use crate::files::write_atomically;
 use crate::plugin::Log;
 use crate::present;
+use crate::publish::Destination;
 use crate::report::new_folder;
 use crate::run::{Interrupt, now};
 use crate::telemetry::{host_name, this_machine};
@@ -40,6 +42,7 @@ pub struct Options {
     pub target: Option<String>,
     pub keeps_servers: bool,
     pub attached_job: Option<u32>,
+    pub publish_to: Option<Destination>,
 }
 
 /// Takes the given folder, or makes a new one.
@@ -80,17 +83,20 @@ pub fn run(
         let say = say.clone();
         Arc::new(move |line| say(&format!("    {}", line.replace('\n', "\n    "))))
     };
-    let trial = Trial { out, options, interrupt, say: indented.clone() };
     // The invalid ones come first, so that nobody waits hours to hear of them.
     let mut order: Vec<_> = cases.iter().enumerate().collect();
     order.sort_by_key(|(_, found)| matches!(found.state, State::Ready(_)));
     for ((place, found), number) in order.into_iter().zip(1..).take_while(|_| !interrupt.is_raised()) {
         say(&format!("[{number}/{}] {}", cases.len(), found.id));
+        let trial = Trial { out, options, interrupt, stop: Arc::default(), say: indented.clone(), audience: None };
         if !matches!(found.state, State::Skipped(_)) {
             (suite.cases[place].status, suite.cases[place].reason) =
                 (Verdict::Failed, Some("the suite was killed during it".into()));
             let _ = write(&suite, out);
-            trial.run(found, &mut suite.cases[place]);
+            match &options.publish_to {
+                Some(to) => publishing::run(trial, to, &suite.started_at, found, &mut suite.cases[place]),
+                None => trial.run(found, &mut suite.cases[place]),
+            }
         }
         let record = &suite.cases[place];
         record.results.notes.iter().for_each(|note| indented(note));

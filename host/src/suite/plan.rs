@@ -110,10 +110,10 @@ impl Plan {
     }
 
     pub fn baseline(&self) -> Option<Result<SavedRun>> {
-        self.case
-            .baseline
-            .as_ref()
-            .map(|baseline| SavedRun::open(&self.file.folder().join(&baseline.run)).context("the baseline"))
+        let folder = self.file.folder().join(&self.case.baseline.as_ref()?.run);
+        // An earlier case's folder stands for its load.
+        let of_case = Some(folder.join("load")).filter(|_| folder.join("result.json").exists());
+        Some(SavedRun::open(&of_case.unwrap_or(folder)).context("the baseline"))
     }
 
     /// Whether the case says for itself how many requests may fail.
@@ -205,7 +205,9 @@ fn given(file: &CaseFile, case: &Case, default_target: Option<&str>) -> Result<V
         Value::Object(table) => scenario::read_table(table, |key| place("scenario", key)),
         _ => bail!("`scenario` is a table, or the path of a scenario file"),
     };
-    ensure!(given.iter().all(|given| given.key != "out"), "a case's scenario takes no `out`; give the suite --out");
+    if let Some(Given { key, .. }) = given.iter().find(|given| given.key == "out" || given.key.starts_with("publish")) {
+        bail!("a case's scenario takes no `{key}`; give the suite --out or --publish");
+    }
     let at =
         |written, key, value: &String| Given { place: place(written, written), ..Given::flag(key, value.as_str()) };
     given.extend(case.thresholds.iter().map(|bound| at("thresholds", "require", bound)));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::Options;
 use super::checks::Checks;
@@ -14,13 +14,18 @@ use super::plan::Plan;
 use super::record::{CaseRecord, Results, Verdict};
 use crate::launch::{Fleet, LOOK_EVERY, Site};
 use crate::plugin::Log;
+use crate::publish::Listener;
 use crate::run::{Interrupt, now};
 
 pub struct Trial<'a> {
     pub out: &'a Path,
     pub options: &'a Options,
     pub interrupt: &'a Interrupt,
+    /// Ends this case alone.
+    pub stop: Arc<Interrupt>,
     pub say: Log,
+    /// Follows its runs' progress.
+    pub audience: Option<Arc<dyn Listener>>,
 }
 
 impl Trial<'_> {
@@ -65,6 +70,7 @@ impl Trial<'_> {
         let (began, servers) = (Instant::now(), &plan.case.servers);
         let go_on = || {
             ensure!(!self.interrupt.is_raised(), "the suite was interrupted");
+            ensure!(!self.stop.is_raised(), "it was stopped at the service");
             ensure!(
                 began.elapsed() < plan.timeout,
                 "the `timeout` of {} ran out",
@@ -88,13 +94,23 @@ impl Trial<'_> {
         record.launch_s = (!servers.is_empty()).then(|| began.elapsed().as_secs_f64());
 
         let interrupts: [Arc<Interrupt>; 2] = Default::default();
-        let checks =
-            Checks { plan, places: fleet.places(), folder, say: self.say.clone(), interrupts: interrupts.clone() };
+        let checks = Checks {
+            plan,
+            places: fleet.places(),
+            folder,
+            say: self.say.clone(),
+            audience: self.audience.clone(),
+            interrupts: interrupts.clone(),
+        };
         std::thread::scope(|scope| {
+            let amid_checks =
+                |cause, fleet: &Fleet| anyhow!("{cause} during its checks{}", fleet.last_log().unwrap_or_default());
             let (checking, mut outcome) = (scope.spawn(|| checks.run()), Ok(()));
             while outcome.is_ok() && !checking.is_finished() {
                 std::thread::sleep(LOOK_EVERY);
-                outcome = fleet.check(false).and_then(|()| if checking.is_finished() { Ok(()) } else { go_on() });
+                outcome = fleet.check(false).and_then(|()| {
+                    if checking.is_finished() { Ok(()) } else { go_on().map_err(|cause| amid_checks(cause, fleet)) }
+                });
             }
             interrupts.iter().filter(|_| outcome.is_err()).for_each(|interrupt| interrupt.raise());
             record.results = checking.join().unwrap_or_else(|_| Results::crashed());

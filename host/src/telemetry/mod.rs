@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Map, Value, json};
 
 pub use machine::{host_name, this_machine};
-pub use snapshot::{MachineRecord, Snapshot};
+pub use snapshot::{GpuRecord, Gpus, MachineRecord, Snapshot};
 
 use crate::backend::{Page, Target};
 use crate::clock::to_s;
@@ -83,6 +83,13 @@ impl Samplers {
             samplers.spawn("dcgm", settings.every, move || exporters)?;
         }
         Ok(samplers)
+    }
+
+    /// One look at all the sources, with no run.
+    pub fn survey(settings: &Settings, target: &Arc<Target>, is_local: bool) -> anyhow::Result<Snapshot> {
+        let samplers = Self::start(settings, target, is_local, None)?;
+        samplers.sample(PATIENCE_FOR_HARDWARE);
+        Ok(samplers.snapshot())
     }
 
     pub fn stage_started(&self, view: &Arc<StageView>, index: Option<usize>) {

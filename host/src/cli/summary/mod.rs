@@ -17,6 +17,10 @@ pub fn render(report: &Report, folder: &Path) -> String {
     if report.stages.is_empty() && report.status != Status::Interrupted {
         return String::new();
     }
+    format!("{}Report: {}\n", figures(report), folder.join("report.json").display())
+}
+
+pub fn figures(report: &Report) -> String {
     let measured_anything =
         |stage: &StageRecord| stage.summary.requests.succeeded > 0 || stage.summary.metrics.get(Metric::Ttft).is_some();
     let (mut blocks, json) = (Vec::new(), serde_json::json!(report));
@@ -28,7 +32,7 @@ pub fn render(report: &Report, folder: &Path) -> String {
     }
     blocks.extend([additions(report), warnings(&report.stages), tables::concluded(report)]);
     let closing = if report.dry_run { format!("{} {}", answer(&json), extent(report)) } else { answer(&json) };
-    blocks.push(format!("{}Report: {}\n", wrap(&closing, ""), folder.join("report.json").display()));
+    blocks.push(wrap(&closing, ""));
     blocks.iter().filter(|block| !block.is_empty()).map(|block| format!("\n{block}")).collect()
 }
 

@@ -30,6 +30,7 @@ impl Profile for Shape {
     }
 
     fn run(run: &mut Run) -> Result {
+        run.plan_stages(1);
         let word = |name| run.parameters.get::<String>(name);
         let join = match word("join")?.as_str() {
             "step" => Join::Step,

@@ -12,6 +12,7 @@ impl Profile for Throughput {
     }
 
     fn run(run: &mut Run) -> Result {
+        run.plan_stages(1);
         let load = Load::streams(run.parameters.get("max-concurrency")?).ramp_up(run.parameters.get("rampup")?);
         run.stage(load.label("throughput")).map(drop)
     }

@@ -1,0 +1,35 @@
+//! `loadcell publish`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use clap::{Arg, ArgMatches, Command, value_parser};
+
+use super::{FAILED, complain};
+use crate::present::text;
+use crate::publish::{Destination, Ending, Publication};
+use crate::report::SavedRun;
+
+pub fn command() -> Command {
+    Command::new("publish").about("Send a saved run to a `loadcell serve`, with the token in LOADCELL_TOKEN").args([
+        Arg::new("RUN").required(true).value_parser(value_parser!(PathBuf)).help("The run's folder"),
+        Arg::new("URL").required(true).help("The service"),
+        Arg::new("name").long("name").value_name("NAME").help("The run's name there; by default its profile and time"),
+        Arg::new("target").long("target").value_name("NAME").help("The registered target that it is filed under"),
+    ])
+}
+
+pub fn publish(matches: &ArgMatches) -> Result<u8> {
+    let run = SavedRun::open(matches.get_one::<PathBuf>("RUN").context("give a run's folder")?)?;
+    let [url, name, target] = ["URL", "name", "target"].map(|key| matches.get_one::<String>(key).cloned());
+    let to = Destination::new(&url.unwrap_or_default(), name, target).map_err(|reason| anyhow!(reason))?;
+    let usual_name = || format!("{} {}", text(&run.report["plugins"][0]["name"]), text(&run.report["started_at"]));
+    let labels = serde_json::json!({ "name": to.name.clone().unwrap_or_else(usual_name) });
+    let publication = Publication::begin(&to, labels, Arc::default(), Arc::new(|_| {}));
+    Ok(match publication.end(Ending::of_report(&run.report, run.folder)) {
+        Ok(address) => writeln!(std::io::stdout(), "{address}").map(|()| 0)?,
+        Err(cause) => (complain(&cause), FAILED).1,
+    })
+}

@@ -1,0 +1,63 @@
+//! `loadcell serve`.
+
+use std::io::Write;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+
+use super::{flags, note, signals};
+use crate::scenario::settings::{SETTINGS, Setting};
+use crate::scenario::{self, Given};
+use crate::service::{Policy, Service};
+
+fn caps() -> impl Iterator<Item = &'static Setting> {
+    SETTINGS.iter().filter(|setting| setting.name.starts_with("cap-"))
+}
+
+pub fn command() -> Command {
+    let flag = |name: &'static str, value: &'static str, help: &'static str| {
+        Arg::new(name).long(name).value_name(value).help(help)
+    };
+    Command::new("serve")
+        .about("Serve a team's benchmarks: a queue, a REST API and a web page")
+        .args([
+            flag("data", "FOLDER", "Where everything is kept")
+                .value_parser(value_parser!(PathBuf))
+                .default_value("loadcell-data"),
+            flag("listen", "ADDRESS", "Where to listen; port 0 is any free one").default_value("127.0.0.1:8470"),
+            flag("registry", "HOST", "A registry that teams may name; by default any").action(ArgAction::Append),
+            Arg::new("new-admin-token")
+                .long("new-admin-token")
+                .action(ArgAction::SetTrue)
+                .help("Print another token for an admin"),
+        ])
+        .args(caps().map(|setting| flags::for_setting(setting).help_heading("Caps on each run's profile")))
+}
+
+pub fn serve(matches: &ArgMatches) -> Result<u8> {
+    let given = flags::given(matches, caps().map(|setting| setting.name));
+    scenario::from_given(&[&given[..], &[Given::flag("dry-run", true)]].concat(), Arc::new(note))?;
+    let policy = Policy {
+        caps: given.into_iter().map(|given| (given.key, given.value)).collect(),
+        registries: matches.get_many("registry").into_iter().flatten().cloned().collect(),
+    };
+    let address = matches.get_one::<String>("listen").context("--listen has a default")?;
+    let listener = TcpListener::bind(address)
+        .with_context(|| format!("cannot listen on {address}; give another --listen, as HOST:PORT"))?;
+    let service =
+        Service::open(matches.get_one::<PathBuf>("data").context("--data has a default")?, policy, Arc::new(note))?;
+    signals::forward_to(|| std::process::exit(0))?;
+
+    let address = listener.local_addr()?;
+    if !address.ip().is_loopback() {
+        note("warning: tokens travel in plain HTTP; put a proxy with TLS in front, unless the network is trusted.");
+    }
+    if matches.get_flag("new-admin-token") || !service.has_admin()? {
+        writeln!(std::io::stdout(), "Admin token, shown only this once: {}", service.new_admin_token()?)?;
+    }
+    writeln!(std::io::stdout(), "Listening on http://{address}")?;
+    service.serve(listener).map(|()| 0)
+}

@@ -1,0 +1,97 @@
+//! The process in which the service has one benchmark rehearsed, run or resumed.
+
+use std::io::{Write, stdin, stdout};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::{INTERRUPTED, note, signals, summary};
+use crate::plugin::StageView;
+use crate::present::write_page;
+use crate::publish::{Listener, Standing, Tracker};
+use crate::report::{Folder, SavedRun, StageRecord, Status};
+use crate::run::{self, Manifest, Means, Observer, Opening, Silence};
+use crate::scenario::{self, Given, Scenario, differences};
+use crate::service::{RUN_FOLDER, SCENARIO_FILE};
+
+const TIME_TO_STOP: Duration = Duration::from_secs(30);
+
+struct Parent;
+
+impl Listener for Parent {
+    fn line(&self, line: &str) {
+        note(line);
+    }
+
+    fn standing(&self, standing: Standing) {
+        let _ = writeln!(stdout(), "{}", serde_json::json!(standing));
+    }
+}
+
+pub fn run(is_rehearsal: bool) -> Result<u8> {
+    let failed = |error: &anyhow::Error| Standing { progress: None, message: format!("{error:#}"), has_failed: true };
+    let outcome = if is_rehearsal { rehearse() } else { carry_out() };
+    outcome.inspect_err(|error| Parent.standing(failed(error))).map(|()| 0)
+}
+
+fn read_scenario(flags: &[Given]) -> Result<Scenario> {
+    let given = [&scenario::read_file(Path::new(SCENARIO_FILE))?, flags].concat();
+    Ok(Scenario { keeps_to_its_model: true, ..scenario::from_given(&given, Arc::new(note))? })
+}
+
+/// Ends the process once the profile has asked for a stage.
+struct Satisfied;
+
+impl Observer for Satisfied {
+    fn note(&self, _: &str) {}
+    fn progress(&self, _: &str) {}
+    fn stage_running(&self, _: &StageView) {}
+    fn stage_ended(&self, _: Option<&StageRecord>) {}
+
+    fn stage_started(&self, _: &Opening) {
+        std::process::exit(0)
+    }
+}
+
+fn rehearse() -> Result<()> {
+    let scenario = read_scenario(&[Given::flag("out", RUN_FOLDER), Given::flag("dry-run", true)])?;
+    let failure = run::run(scenario, Means::new(Arc::new(Satisfied), Arc::default()))?.failure;
+    failure.map_or(Ok(()), |failure| Err(anyhow::anyhow!(failure.message)))
+}
+
+fn carry_out() -> Result<()> {
+    let (folder, interrupt) = (Path::new(RUN_FOLDER), signals::interrupt()?);
+    let raised = interrupt.clone();
+    // The input ends when the service stops the run, and also when the service dies.
+    std::thread::Builder::new().name("leash".into()).spawn(move || {
+        let _ = std::io::copy(&mut stdin(), &mut std::io::sink());
+        raised.raise();
+        std::thread::sleep(TIME_TO_STOP);
+        std::process::exit(INTERRUPTED.into())
+    })?;
+    let earlier = SavedRun::open(folder).ok();
+    if earlier.as_ref().is_some_and(|run| run.report["status"] == "completed") {
+        return Ok(());
+    }
+
+    let mut scenario = read_scenario(&[Given::flag("out", RUN_FOLDER)])?;
+    scenario.command = ["loadcell", "run", SCENARIO_FILE].map(String::from).into();
+    if earlier.is_some() {
+        let changes = differences(&Manifest::read(folder)?.fingerprint, &scenario.fingerprint());
+        ensure!(changes.is_empty(), "it cannot be resumed, since this has changed: {}. Clone it", changes.join(", "));
+    }
+    let observer = Arc::new(Tracker::new(Arc::new(Parent), Arc::new(Silence)));
+    let finished = run::run(scenario, Means { resumed: earlier.map(|_| folder), ..Means::new(observer, interrupt) })?;
+    if finished.report.status != Status::Completed {
+        // What the attempt before measured is then all that there is to show.
+        Folder::take_back(folder, &finished.report)?;
+    }
+    if !finished.report.stages.is_empty() {
+        note(summary::figures(&finished.report).trim_end());
+    }
+    // The service makes the page if this fails.
+    let _ = SavedRun::open(folder).and_then(|run| write_page(&run));
+    finished.failure.map_or(Ok(()), |failure| Err(anyhow::anyhow!(failure.message)))
+}

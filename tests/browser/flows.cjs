@@ -1,0 +1,205 @@
+// An admin sets the service up, and a team uses it: by mouse, by keyboard and on a phone.
+// tests/e2e/service/page.rs starts the service and the simulator, and runs this.
+
+const assert = require("node:assert/strict");
+const { execFileSync } = require("node:child_process");
+const { readFileSync } = require("node:fs");
+const { join } = require("node:path");
+const { chromium } = require("playwright-core");
+
+const [url, adminToken, simulator, program, screenshots] = process.argv.slice(2);
+const ODD_NAME = '<img src=x onerror="alert(1)"> 100%_ ../a';
+const faults = [];
+
+async function signedIn(browser, token, options = {}) {
+  const page = await (await browser.newContext({ viewport: { width: 1280, height: 800 }, ...options })).newPage();
+  page.setDefaultTimeout(60_000);
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on("console", (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
+  page.on("dialog", (dialog) => (dialog.type() === "confirm" ? dialog.accept() : faults.push(dialog.message())));
+  await page.goto(url);
+  await page.getByLabel("Token").fill("wrong");
+  await page.keyboard.press("Enter");
+  await page.getByText("That token is not known here.").waitFor();
+  await page.getByLabel("Token").fill(token);
+  await page.keyboard.press("Enter");
+  await heading(page, "Benchmarks");
+  return page;
+}
+
+const heading = (page, name) => page.getByRole("heading", { name, exact: true, level: 1 }).waitFor();
+const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+const open = (page, name) => page.getByRole("link", { name, exact: true }).click();
+const section = (page, name) => open(page, name).then(() => heading(page, name));
+const state = (place, name) => place.locator(`.state.${name}`).first().waitFor();
+const rowOf = (page, name) => page.getByRole("row").filter({ has: page.getByRole("link", { name, exact: true }) });
+
+async function fill(page, values) {
+  for (const [label, value] of Object.entries(values)) await page.getByLabel(label, { exact: true }).fill(value);
+}
+
+/** Keeps a picture for a person to look at, and checks that nothing needs scrolling sideways. */
+async function look(page, name) {
+  await page.screenshot({ path: join(screenshots, `${name}.png`), fullPage: true });
+  assert.ok(await page.evaluate("document.documentElement.scrollWidth <= document.documentElement.clientWidth"), name);
+}
+
+async function tabTo(page, locator) {
+  await locator.waitFor();
+  for (let presses = 0; !(await locator.evaluate((element) => element.matches(":focus"))); presses++) {
+    assert.ok(presses < 80, `Tab does not reach ${locator}`);
+    await page.keyboard.press("Tab");
+  }
+}
+
+async function setUp(page) {
+  await section(page, "Teams");
+  await fill(page, { Name: "serving" });
+  await press(page, "Add the team");
+  const token = await page.getByLabel("The new token").inputValue();
+  await look(page, "teams");
+
+  await section(page, "Targets");
+  const model = (await (await fetch(`${simulator}/v1/models`)).json()).data[0].id;
+  const Machines = '[{"name": "gpu-1", "gpus": [{"name": "H100 80GB", "count": 8}]}]';
+  await fill(page, { Name: "staging", URL: simulator, Model: model, Teams: "servng", Key: "a-secret-key", Machines });
+  await press(page, "Register");
+  await page.getByText("there is no team `servng`").waitFor();
+  await fill(page, { Teams: "serving" });
+  await press(page, "Register");
+  await page.getByRole("cell", { name: "gpu-1" }).waitFor();
+  await look(page, "targets");
+
+  await section(page, "Data sets");
+  await fill(page, { Name: "Questions" });
+  await page
+    .getByLabel("File")
+    .setInputFiles({ name: "q.csv", mimeType: "text/csv", buffer: Buffer.from("prompt\nWhy?\n") });
+  await press(page, "Upload");
+  await page.getByRole("cell", { name: "Questions", exact: true }).waitFor();
+  return token;
+}
+
+async function shelveAndRun(page) {
+  await section(page, "Plugins");
+  await page.getByLabel("Component").setInputFiles(join(__dirname, "../../plugins/bundle/concurrent.wasm"));
+  await fill(page, { Name: "steps" });
+  await press(page, "Add");
+  await open(page, "Share serving/steps");
+  await fill(page, { Teams: "admin" });
+  await press(page, "Save");
+  await page.getByRole("cell", { name: "admin" }).waitFor();
+  await look(page, "plugins");
+
+  await section(page, "Benchmarks");
+  await open(page, "New benchmark");
+  await page.getByLabel("size", { exact: true }).waitFor();
+  await page.getByLabel("Profile").selectOption("serving/steps");
+  assert.equal(await page.getByLabel("size", { exact: true }).count(), 0);
+  await fill(page, { Name: "before", streams: "many", "Output tokens": "8", "Requests in each stage": "40" });
+  await press(page, "Queue it");
+  await page.getByText("`many` is not a whole number").waitFor();
+  assert.equal(await page.locator(":focus").getAttribute("name"), "parameters.streams");
+  await look(page, "form");
+  await fill(page, { streams: "4,8,16" });
+  await press(page, "Queue it");
+  await state(page, "completed");
+  await page.getByRole("log").getByText("40 ok, 0 failed").waitFor();
+  await page.frameLocator("iframe").getByRole("heading", { name: "Percentiles" }).waitFor();
+  await look(page, "report");
+}
+
+async function cloneAndStopByKeyboard(page, watcher) {
+  const enter = (role, name) =>
+    tabTo(page, page.getByRole(role, { name, exact: true })).then(() => page.keyboard.press("Enter"));
+  const type = (label, text) =>
+    tabTo(page, page.getByLabel(label, { exact: true })).then(() => page.keyboard.type(text));
+  await enter("link", "Clone");
+  await type("Name", "after");
+  assert.equal(await page.getByLabel("streams", { exact: true }).inputValue(), "4,8,16");
+  await page.keyboard.press("Enter");
+  await heading(page, "after");
+  await state(page, "completed");
+
+  await enter("link", "Clone");
+  await type("Name", ODD_NAME);
+  await type("Requests in each stage", "100000");
+  await page.keyboard.press("Enter");
+  await heading(page, ODD_NAME);
+  await page.getByText(/: [1-9]\d* ok/).waitFor();
+  await state(rowOf(watcher, ODD_NAME), "running");
+  await look(page, "running");
+  await look(watcher, "phone-list");
+  await enter("button", "Stop");
+  await state(page, "stopped");
+  await state(rowOf(watcher, ODD_NAME), "stopped");
+}
+
+async function workWithTheList(page) {
+  await section(page, "Benchmarks");
+  await fill(page, { Search: "%_" });
+  await page.getByText("1 in all").waitFor();
+  await page.reload();
+  await page.getByText("1 in all").waitFor();
+  await fill(page, { Search: "", GPUs: "h100" });
+  await page.getByLabel("State").selectOption("completed");
+  await page.getByText("2 in all").waitFor();
+  await page.getByLabel("State").selectOption("");
+  await page.getByText("3 in all").waitFor();
+
+  for (const name of ["before", "after"]) await page.getByLabel(`Select ${name}`).check();
+  await look(page, "list");
+  const [download] = await Promise.all([page.waitForEvent("download"), press(page, "Export")]);
+  assert.match(readFileSync(await download.path(), "utf8"), /name: before[^]*name: after/);
+  await press(page, "Compare");
+  await page.frameLocator("iframe").getByRole("heading", { name: "#2 after against #1 before" }).waitFor();
+  await look(page, "compare");
+
+  await section(page, "Benchmarks");
+  await page.getByLabel(`Select ${ODD_NAME}`).check();
+  await press(page, "Delete");
+  await page.getByText("2 in all").waitFor();
+  await page.locator("input[type=file]").setInputFiles(await download.path());
+  await rowOf(page, "after (2)").waitFor();
+}
+
+async function useThePhone(page) {
+  await open(page, "before");
+  await page.frameLocator("iframe").getByRole("heading", { name: "Percentiles" }).waitFor();
+  await look(page, "phone-report");
+  await press(page, "Rename");
+  await fill(page, { Name: "baseline" });
+  await press(page, "Save");
+  await heading(page, "baseline");
+  await open(page, "Clone");
+  await heading(page, "Clone a benchmark");
+  await look(page, "phone-form");
+  for (const name of ["Targets", "Plugins"])
+    await section(page, name).then(() => look(page, `phone-${name.toLowerCase()}`));
+  await press(page, "Sign out serving");
+  await heading(page, "Sign in");
+}
+
+async function main() {
+  const browser = await chromium.launch({
+    executablePath: execFileSync("which", [program], { encoding: "utf8" }).trim(),
+  });
+  try {
+    const token = await setUp(await signedIn(browser, adminToken));
+    const desk = await signedIn(browser, token);
+    const phone = await signedIn(browser, token, {
+      viewport: { width: 375, height: 700 },
+      isMobile: true,
+      colorScheme: "dark",
+    });
+    await shelveAndRun(desk);
+    await cloneAndStopByKeyboard(desk, phone);
+    await workWithTheList(desk);
+    await useThePhone(phone);
+    assert.deepEqual(faults, []);
+  } finally {
+    await browser.close();
+  }
+}
+
+main();
