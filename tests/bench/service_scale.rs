@@ -18,7 +18,7 @@ const ROUNDS: usize = 201;
 const CHANGE_EVERY: Duration = Duration::from_millis(100);
 
 /// Whether the admin asks, and for what.
-const QUERIES: [(bool, &str); 10] = [
+const QUERIES: [(bool, &str); 12] = [
     (false, ""),
     (false, "state=completed&model_name=model-1"),
     (false, "gpu_summary=h100&profile=sweep"),
@@ -26,6 +26,8 @@ const QUERIES: [(bool, &str); 10] = [
     (false, "state=completed&sort_by=name&page=3"),
     (false, "sort_by=model_name"),
     (false, "search=nightly"),
+    (false, "search=nightly&state=error"),
+    (false, "search=nightly&sort_by=-output_tokens_per_s"),
     (false, "search=777"),
     (true, "state=error"),
     (true, "gpu_summary=h100&sort_by=ttft_p50_ms"),

@@ -86,7 +86,7 @@ fn released(name: &str) -> TempDir {
 #[test]
 fn the_data_folder_of_schema_1_opens_whole() {
     let service = Service::start_in(released("service-1"), "--new-admin-token");
-    let team = User { token: "lc_aebef904994c0b8e1044354674b1decf5724717b715fd3f7".into(), ..service.admin.clone() };
+    let team = User { token: "lc_837894f193dcedf052f23edd0f175c3f92a99d9941ec2cbb".into(), ..service.admin.clone() };
     assert_eq!(team.names("search=run&sort_by=name"), json!(["a published run", "a run"]));
     let run = team.get("/benchmarks/1").json(200);
     assert_eq!(

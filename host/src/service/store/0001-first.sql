@@ -50,15 +50,15 @@ CREATE TABLE facets (
 CREATE INDEX facets_by_team ON facets (team);
 CREATE INDEX facets_by_target ON facets (target_id);
 
--- Each facet in each order, so that a page reads only the front of each.
-CREATE INDEX by_created_at ON benchmarks (facet_id);
+-- Each facet in each order, so that a page reads only the front of each. The name is there for searches.
+CREATE INDEX by_created_at ON benchmarks (facet_id, id, name);
 CREATE INDEX by_name ON benchmarks (facet_id, name);
-CREATE INDEX by_updated_at ON benchmarks (facet_id, updated_at);
-CREATE INDEX by_requests_per_s ON benchmarks (facet_id, requests_per_s);
-CREATE INDEX by_output_tokens_per_s ON benchmarks (facet_id, output_tokens_per_s);
-CREATE INDEX by_ttft_p50_ms ON benchmarks (facet_id, ttft_p50_ms);
-CREATE INDEX by_tpot_p50_ms ON benchmarks (facet_id, tpot_p50_ms);
-CREATE INDEX by_e2e_p50_ms ON benchmarks (facet_id, e2e_p50_ms);
+CREATE INDEX by_updated_at ON benchmarks (facet_id, updated_at, id, name);
+CREATE INDEX by_requests_per_s ON benchmarks (facet_id, requests_per_s, id, name);
+CREATE INDEX by_output_tokens_per_s ON benchmarks (facet_id, output_tokens_per_s, id, name);
+CREATE INDEX by_ttft_p50_ms ON benchmarks (facet_id, ttft_p50_ms, id, name);
+CREATE INDEX by_tpot_p50_ms ON benchmarks (facet_id, tpot_p50_ms, id, name);
+CREATE INDEX by_e2e_p50_ms ON benchmarks (facet_id, e2e_p50_ms, id, name);
 CREATE INDEX active ON benchmarks (id) WHERE state IN ('pending', 'queued', 'running');
 
 CREATE VIRTUAL TABLE names USING fts5 (name, tokenize = trigram, columnsize = 0);

@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use rusqlite::params_from_iter;
 use rusqlite::types::Value as Sql;
+use rusqlite::{Connection, params_from_iter};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,9 @@ const MAX_PER_PAGE: u32 = 500;
 const MAX_SEARCH_CHARS: usize = 200;
 /// Counting all that a search finds would take as long as there are runs.
 const COUNTED_PAST_THE_PAGE: i64 = 100;
+/// A word is judged rare or common by so many of the newest names that hold it.
+const SAMPLED_FINDS: i64 = 16;
+const RARE_ONE_IN: i64 = 20;
 
 /// The first five are the same throughout a facet.
 #[rustfmt::skip]
@@ -133,11 +136,12 @@ impl Store {
         listing.check()?;
         let (page, per_page) = (listing.page.unwrap_or(1), listing.per_page.unwrap_or(100));
         let (size, connection) = (i64::from(per_page), self.connection());
-        let end = i64::from(page) * size;
-        let [ids, total] =
-            statements(listing, caller, end - size..end).map(|(sql, values)| -> rusqlite::Result<Vec<i64>> {
+        let (end, uses_names) = (i64::from(page) * size, is_best_found_by_name(&connection, listing)?);
+        let [ids, total] = statements(listing, caller, end - size..end, uses_names).map(
+            |(sql, values)| -> rusqlite::Result<Vec<i64>> {
                 connection.prepare_cached(&sql)?.query_map(params_from_iter(values), |row| row.get(0))?.collect()
-            });
+            },
+        );
         let total: i64 = total?.into_iter().sum();
         let total_is_exact = listing.search.is_none() || total < end + COUNTED_PAST_THE_PAGE;
         Ok(Page {
@@ -147,8 +151,25 @@ impl Store {
     }
 }
 
+fn as_phrase(part: &str) -> String {
+    format!("\"{}\"", part.replace('"', "\"\""))
+}
+
+/// Whether a search should start from the index of names, which knows pieces of three characters and
+/// gives its finds by creation. For a common word, another order or filter would have it read them all.
+fn is_best_found_by_name(connection: &Connection, listing: &Listing) -> rusqlite::Result<bool> {
+    let Some(part) = listing.search.as_ref().filter(|part| part.chars().count() >= 3) else { return Ok(false) };
+    let has_filters = !listing.conditions(&Caller { is_admin: true, ..Caller::default() }).1.is_empty();
+    if !has_filters && listing.order().0 == "created_at" {
+        return Ok(true);
+    }
+    let newest = "SELECT rowid FROM names WHERE names MATCH ?1 ORDER BY rowid DESC LIMIT ?2";
+    let is_rare = format!("SELECT count(*) < ?2 OR max(rowid) - min(rowid) > ?2 * {RARE_ONE_IN} FROM ({newest})");
+    connection.prepare_cached(&is_rare)?.query_row((as_phrase(part), SAMPLED_FINDS), |row| row.get(0))
+}
+
 /// One for the ids at those places in the order, and one for how many there are in all.
-fn statements(listing: &Listing, caller: &Caller, places: Range<i64>) -> [(String, Vec<Sql>); 2] {
+fn statements(listing: &Listing, caller: &Caller, places: Range<i64>, uses_names: bool) -> [(String, Vec<Sql>); 2] {
     let ((conditions, mut values), (field, direction)) = (listing.conditions(caller), listing.order());
     let is_of_facet = ORDERS[..5].contains(&field);
     // SQLite leaves a facet once its next row cannot make the page, if the index gives the order.
@@ -156,13 +177,12 @@ fn statements(listing: &Listing, caller: &Caller, places: Range<i64>) -> [(Strin
     let by_facet = format!("facets f CROSS JOIN benchmarks b INDEXED BY by_{index} ON b.facet_id = f.id");
     let (rows, id) = match &listing.search {
         None => (format!("{by_facet} WHERE {conditions}"), "b.id"),
-        // The index of names knows pieces of three characters.
-        Some(part) if part.chars().count() < 3 => {
+        Some(part) if !uses_names => {
             values.push(in_any_case(part).into());
             (format!("{by_facet} WHERE {conditions} AND b.name GLOB ?"), "b.id")
         }
         Some(part) => {
-            values.push(format!("\"{}\"", part.replace('"', "\"\"")).into());
+            values.push(as_phrase(part).into());
             let joins = "names CROSS JOIN benchmarks b ON b.id = names.rowid CROSS JOIN facets f ON f.id = b.facet_id";
             (format!("{joins} WHERE {conditions} AND names MATCH ?"), "names.rowid")
         }
@@ -222,7 +242,13 @@ mod tests {
     fn a_page_holds_what_a_watcher_would_be_told_of() {
         let (store, all) = store();
         let searches = ["éLAN", "É", "%", "_", "a_b", "[", "]*?", "*", "\"q\"", "../", "NIGHT", "ly 5"];
-        let others = [json!({}), json!({ "state": "error", "model_name": "m" }), json!({ "gpu_summary": "h10" })];
+        let others = [
+            json!({}),
+            json!({ "state": "error", "model_name": "m" }),
+            json!({ "gpu_summary": "h10" }),
+            json!({ "state": "error", "search": "nightly" }),
+            json!({ "state": "completed", "search": "LY 2" }),
+        ];
         for query in searches.map(|search| json!({ "search": search })).into_iter().chain(others) {
             let listing: Listing = serde_json::from_value(query.clone()).unwrap();
             let caller = Caller { team: "a".into(), is_admin: false, target_ids: vec![2, 3] };
@@ -276,7 +302,7 @@ mod tests {
             let orders = ORDERS.into_iter().flat_map(|field| [field.to_owned(), format!("-{field}")]);
             let listing = |order| Listing { sort_by: Some(order), ..Listing::default() };
             orders
-                .map(|order| statements(&listing(order), &caller, 0..10).map(steps).iter().sum())
+                .map(|order| statements(&listing(order), &caller, 0..10, false).map(steps).iter().sum())
                 .collect::<Vec<i32>>()
         };
         let few = of_each_order();
