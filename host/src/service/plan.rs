@@ -20,6 +20,9 @@ use crate::plugin::Kind;
 use crate::present::text;
 use crate::scenario::{self, values};
 
+/// A larger data set would keep the team waiting while it is read.
+const MAX_REHEARSED_BYTES: u64 = 32 << 20;
+
 pub struct Draft {
     pub benchmark: Benchmark,
     pub details: Details,
@@ -103,11 +106,12 @@ impl Service {
         )?;
 
         let (inputs, mut keys) = (Inputs { service: self, caller, folder }, target.scenario_keys());
+        let mut data_bytes = 0;
         if spec.is_random() {
             spec.dataset_name = Some(RANDOM.into());
         } else if let Some(name) = &mut spec.dataset_name {
             let (dataset, path) = inputs.dataset(name)?;
-            *name = dataset.name;
+            (*name, data_bytes) = (dataset.name, dataset.bytes);
             keys.extend([("data".into(), path.into())].into_iter().chain(dataset.settings));
         }
         let mut own_keys = spec.scenario_keys()?;
@@ -138,7 +142,8 @@ impl Service {
                 found.by_key().map(|(key, reason)| blame((key, in_fields(&reason)))).collect(),
             ));
         }
-        rehearse(folder)?.map_or(Ok(()), |objection| Err(Refusal::of_field("profile", in_fields(&objection))))
+        let objection = if data_bytes <= MAX_REHEARSED_BYTES { rehearse(folder)? } else { None };
+        objection.map_or(Ok(()), |objection| Err(Refusal::of_field("profile", in_fields(&objection))))
     }
 
     /// Refuses a load that the admin's caps are sure to stop, and lowers a default to them.

@@ -25,8 +25,8 @@ pub const RUN_COMMAND: &str = "run-for-service";
 /// The same in virtual time, and only up to the first stage.
 pub const REHEARSE_COMMAND: &str = "rehearse-for-service";
 
-/// A rehearsal that takes longer, as over a large data set, proves nothing against the run.
-const TIME_TO_REHEARSE: Duration = Duration::from_secs(3);
+/// A rehearsal that takes longer proves nothing against the run.
+const TIME_TO_REHEARSE: Duration = Duration::from_secs(10);
 
 /// A run that keeps taking the service down with it is not tried for ever.
 const MAX_RESTARTS: u32 = 3;
