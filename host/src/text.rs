@@ -1,5 +1,8 @@
 //! Helpers for messages, and for text that comes from outside.
 
+use anyhow::anyhow;
+use regex::{Regex, RegexBuilder};
+
 /// Text from a server or plugin, as one line of bounded length that cannot steer a terminal.
 pub fn printable(text: &str, max_chars: usize) -> String {
     let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -31,6 +34,17 @@ pub fn suggest(given: &str, known: &[&str]) -> String {
 /// "1 request", "2 requests".
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// One that is written in this program.
+pub fn fixed_pattern(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
+
+pub fn users_pattern(pattern: &str, ignores_case: bool) -> anyhow::Result<Regex> {
+    let built = RegexBuilder::new(pattern).case_insensitive(ignores_case).build();
+    built
+        .map_err(|error| anyhow!("`{}` is no pattern: {}", printable(pattern, 100), printable(&error.to_string(), 300)))
 }
 
 pub fn hex(bytes: &[u8]) -> String {

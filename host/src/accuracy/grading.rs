@@ -4,16 +4,14 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::text::fixed_pattern;
+
 /// What a question's answer must be.
 pub enum Key {
     Number(f64),
     Choice { right: usize, choices: Vec<String> },
     Text { any_of: Vec<String>, ignores_case: bool, extract: Option<Regex> },
     Pattern(Regex),
-}
-
-fn fixed(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is valid")
 }
 
 pub fn letter(place: usize) -> char {
@@ -66,11 +64,11 @@ pub fn final_number(text: &str) -> Option<f64> {
     // Markdown's headings open with `####` too, and then have words after their number.
     static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         [format!(r"(?m)####[ *]*{NUMBER}(?:[.*%\s]*$| [a-z])"), format!(r"\\boxed\{{[^0-9}}]*?{NUMBER}"), NUMBER.into()]
-            .map(|pattern| fixed(&pattern))
+            .map(|pattern| fixed_pattern(&pattern))
     });
     // A fraction is one number, and not its numerator or denominator.
     static FRACTION: LazyLock<Regex> =
-        LazyLock::new(|| fixed(r"\\[dt]?frac\{([0-9]+)\}\{([0-9]+)\}|\b([0-9]+)/([0-9]+)\b"));
+        LazyLock::new(|| fixed_pattern(r"\\[dt]?frac\{([0-9]+)\}\{([0-9]+)\}|\b([0-9]+)/([0-9]+)\b"));
     let text = text.replace("{,}", ",").replace("\\$", "$").replace('−', "-").replace("\\!", "").replace("\\,", "");
     let text = FRACTION.replace_all(&text, |found: &regex::Captures| {
         let parts = found.iter().skip(1).flatten().filter_map(|part| part.as_str().parse::<f64>().ok());
@@ -86,7 +84,7 @@ fn choice(reply: &str, choices: &[String]) -> Option<usize> {
             r"(?:(?i:answer|choice|option)[\s*]*(?:is|:)[\s:*(]*|\\boxed\{)([A-Z])\b",
             r"^[*(\[]*([A-Z])(?:[*)\].:,]|\s*\n|$)",
         ]
-        .map(fixed)
+        .map(fixed_pattern)
     });
     let places = |pattern: &Regex| {
         let found = pattern.captures_iter(reply).map(|found| usize::from(found[1].as_bytes()[0] - b'A'));
@@ -148,7 +146,7 @@ mod tests {
         let text = |ignores_case, extract: Option<&str>| Key::Text {
             any_of: vec!["Paris".into()],
             ignores_case,
-            extract: extract.map(fixed),
+            extract: extract.map(fixed_pattern),
         };
         assert_eq!(
             [" Paris\n", "paris", "In Paris"].map(|reply| text(false, None).judge(reply).1),

@@ -2,15 +2,14 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use regex::RegexBuilder;
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::grading::{Key, final_number, letter};
 use super::{DataSet, Kind};
 use crate::files::{decode_text, read_at_most};
 use crate::present::text;
-use crate::text::printable;
+use crate::text::{printable, users_pattern};
 
 const MAX_FILE_BYTES: usize = 256 << 20;
 const MAX_SHOTS: usize = 64;
@@ -62,12 +61,7 @@ pub fn read(set: &DataSet, folder: &Path) -> Result<Vec<Question>> {
 fn rows(set: &DataSet, path: &Path, count: usize) -> Result<Vec<Question>> {
     let content = decode_text(&read_at_most(path, MAX_FILE_BYTES)?).with_context(|| path.display().to_string())?;
     let content = content.replace("\r\n", "\n").replace('\r', "\n");
-    let regex = |pattern: &str| {
-        let built = RegexBuilder::new(pattern).case_insensitive(set.ignore_case).build();
-        built.map_err(|error| {
-            anyhow!("`{}` is no pattern: {}", printable(pattern, 100), printable(&error.to_string(), 300))
-        })
-    };
+    let regex = |pattern: &str| users_pattern(pattern, set.ignore_case);
     let extract = set.extract.as_deref().map(regex).transpose()?;
     let question = |line: usize, json: &str| {
         let row: Value = serde_json::from_str(json).context("it is not one JSON object, as each line of JSONL is")?;

@@ -1,12 +1,27 @@
 //! Makes flags from the host's settings and from declared parameters. Values stay text here, so
 //! that the scenario can report every problem at once.
 
-use clap::{Arg, ArgAction, ArgMatches};
+use std::path::PathBuf;
+
+use clap::{Arg, ArgAction, ArgMatches, value_parser};
 
 use crate::plugin::{Parameter, ParameterType};
 use crate::scenario::Given;
 use crate::scenario::settings::{Setting, Shape};
 use crate::text::printable;
+
+/// A command's own flag, which no scenario file has.
+pub fn option(name: &'static str, value_name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).value_name(value_name).help(help)
+}
+
+pub fn switch(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
+}
+
+pub fn run_folder() -> Arg {
+    Arg::new("RUN").required(true).value_parser(value_parser!(PathBuf)).help("The run's folder")
+}
 
 fn flag(name: &str, value_name: Option<&str>, help: String) -> Arg {
     let flag = Arg::new(name.to_owned()).long(name.to_owned()).help(help).overrides_with(name.to_owned());

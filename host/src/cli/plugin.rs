@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgMatches, Command, value_parser};
 
+use super::flags::{option, switch};
 use super::{FAILED, complain, inspect, note};
 use crate::authoring::{Language, Project, build, scaffold};
 use crate::files::write_atomically;
@@ -18,11 +19,6 @@ const REFERENCE: &str = "A name, a .wasm file, oci://HOST/REPOSITORY:TAG, or htt
 pub fn command() -> Command {
     let word = |name: &'static str, help: &'static str| Arg::new(name).required(true).help(help);
     let path = |name, help| word(name, help).value_parser(value_parser!(PathBuf));
-    let option = |name: &'static str, value: &'static str, help: &'static str| {
-        Arg::new(name).long(name).value_name(value).help(help)
-    };
-    let switch =
-        |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
     let plain_http = || switch("plain-http", "Use HTTP for a host that is not loopback");
     let out = |help| option("out", "FILE", help).value_parser(value_parser!(PathBuf));
     let subcommands =

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use clap::{Arg, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgMatches, Command};
 
+use super::flags::{option, run_folder};
 use super::{FAILED, complain};
 use crate::present::text;
 use crate::publish::{Destination, Ending, Publication};
@@ -14,10 +15,10 @@ use crate::report::SavedRun;
 
 pub fn command() -> Command {
     Command::new("publish").about("Send a saved run to a `loadcell serve`, with the token in LOADCELL_TOKEN").args([
-        Arg::new("RUN").required(true).value_parser(value_parser!(PathBuf)).help("The run's folder"),
+        run_folder(),
         Arg::new("URL").required(true).help("The service"),
-        Arg::new("name").long("name").value_name("NAME").help("The run's name there; by default its profile and time"),
-        Arg::new("target").long("target").value_name("NAME").help("The registered target that it is filed under"),
+        option("name", "NAME", "The run's name there; by default its profile and time"),
+        option("target", "NAME", "The registered target that it is filed under"),
     ])
 }
 

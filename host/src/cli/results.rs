@@ -4,7 +4,7 @@ use std::io::{BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::{FAILED, note};
 use crate::compare::Gate;
@@ -13,7 +13,7 @@ use crate::present::{self, comparison};
 use crate::report::SavedRun;
 
 pub fn commands() -> [Command; 3] {
-    let folder = Arg::new("RUN").required(true).value_parser(value_parser!(PathBuf));
+    let folder = super::flags::run_folder();
     let format = |formats: &[&'static str]| {
         Arg::new("format").long("format").value_parser(formats.to_vec()).default_value(formats[0])
     };

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Arg, ArgMatches, Command, value_parser};
+use clap::{ArgMatches, Command};
 
 use super::{flags, note, run};
 use crate::backend::REDACTED;
@@ -25,7 +25,7 @@ pub fn command() -> Command {
     let anew = SETTINGS.iter().filter(|setting| GIVEN_ANEW.contains(&setting.name));
     Command::new("resume")
         .about("Go on with an interrupted run, from its first unfinished stage")
-        .arg(Arg::new("RUN").required(true).value_parser(value_parser!(PathBuf)).help("The run's folder"))
+        .arg(flags::run_folder())
         .args(anew.map(|setting| flags::for_setting(setting).help_heading("In place of the run's own")))
 }
 

@@ -18,6 +18,7 @@ use crate::report::{SavedRun, Status};
 use crate::run::{Means, Observer, Silence};
 use crate::scenario::settings::{self, SETTINGS, Shape};
 use crate::scenario::{self, Address, Given, LIBRARY_SWITCHES, Problems, Scenario};
+use crate::service::State;
 
 pub const ABOUT: &str = "Run a profile or a scenario file against a server";
 
@@ -62,7 +63,7 @@ pub fn carry_out(scenario: Scenario, resumed: Option<PathBuf>) -> Result<u8> {
     let finished = match crate::run::run(scenario, means) {
         Ok(finished) => finished,
         Err(error) => {
-            let ending = Ending { state: "error", message: format!("{error:#}"), folder: None };
+            let ending = Ending { state: State::Error, message: format!("{error:#}"), folder: None };
             publication.map(|publication| publication.end(ending));
             return Err(error);
         }

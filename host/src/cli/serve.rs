@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::{ArgAction, ArgMatches, Command, value_parser};
 
+use super::flags::{option, switch};
 use super::{flags, note, signals};
 use crate::scenario::settings::{SETTINGS, Setting};
 use crate::scenario::{self, Given};
@@ -18,21 +19,15 @@ fn caps() -> impl Iterator<Item = &'static Setting> {
 }
 
 pub fn command() -> Command {
-    let flag = |name: &'static str, value: &'static str, help: &'static str| {
-        Arg::new(name).long(name).value_name(value).help(help)
-    };
     Command::new("serve")
         .about("Serve a team's benchmarks: a queue, a REST API and a web page")
         .args([
-            flag("data", "FOLDER", "Where everything is kept")
+            option("data", "FOLDER", "Where everything is kept")
                 .value_parser(value_parser!(PathBuf))
                 .default_value("loadcell-data"),
-            flag("listen", "ADDRESS", "Where to listen; port 0 is any free one").default_value("127.0.0.1:8470"),
-            flag("registry", "HOST", "A registry that teams may name; by default any").action(ArgAction::Append),
-            Arg::new("new-admin-token")
-                .long("new-admin-token")
-                .action(ArgAction::SetTrue)
-                .help("Print another token for an admin"),
+            option("listen", "ADDRESS", "Where to listen; port 0 is any free one").default_value("127.0.0.1:8470"),
+            option("registry", "HOST", "A registry that teams may name; by default any").action(ArgAction::Append),
+            switch("new-admin-token", "Print another token for an admin"),
         ])
         .args(caps().map(|setting| flags::for_setting(setting).help_heading("Caps on each run's profile")))
 }

@@ -8,10 +8,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::{INTERRUPTED, note, signals, summary};
-use crate::plugin::StageView;
 use crate::present::write_page;
 use crate::publish::{Listener, Standing, Tracker};
-use crate::report::{Folder, SavedRun, StageRecord, Status};
+use crate::report::{Folder, SavedRun, Status};
 use crate::run::{self, Manifest, Means, Observer, Opening, Silence};
 use crate::scenario::{self, Given, Scenario, differences};
 use crate::service::{RUN_FOLDER, SCENARIO_FILE};
@@ -45,11 +44,6 @@ fn read_scenario(flags: &[Given]) -> Result<Scenario> {
 struct Satisfied;
 
 impl Observer for Satisfied {
-    fn note(&self, _: &str) {}
-    fn progress(&self, _: &str) {}
-    fn stage_running(&self, _: &StageView) {}
-    fn stage_ended(&self, _: Option<&StageRecord>) {}
-
     fn stage_started(&self, _: &Opening) {
         std::process::exit(0)
     }

@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use serde_json::json;
 
+use super::flags::{option, switch};
 use super::{FAILED, INTERRUPTED, complain, note, signals};
 use crate::launch::stop_leftovers;
 use crate::plugin::Log;
@@ -16,29 +17,24 @@ use crate::publish::Destination;
 use crate::suite::{self, Found, Options, State};
 
 pub fn command() -> Command {
-    let flag = |name: &'static str, value: &'static str, help: &'static str| {
-        Arg::new(name).long(name).value_name(value).help(help)
-    };
-    let list = |name, value, help| flag(name, value, help).action(ArgAction::Append).value_delimiter(',');
-    let switch =
-        |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
+    let list = |name, value, help| option(name, value, help).action(ArgAction::Append).value_delimiter(',');
     Command::new("suite").about("Run a folder of cases: launch their servers, and check speed and accuracy").args([
         Arg::new("DIR")
             .required_unless_present("clean")
             .value_parser(value_parser!(PathBuf))
             .help("The folder of cases, or one case's file"),
-        flag("out", "FOLDER", "Where the results go; by default a new folder in loadcell-runs")
+        option("out", "FOLDER", "Where the results go; by default a new folder in loadcell-runs")
             .value_parser(value_parser!(PathBuf)),
         switch("list", "Check and list the cases, and run none"),
         list("category", "CATEGORY", "Only cases of this category").value_parser(["perf", "accuracy", "stress"]),
         list("name", "TEXT", "Only cases whose id holds this"),
         list("gpu", "NAME", "Only cases for this GPU, and those for any"),
         list("present-gpu", "NAME", "The GPUs that are present, instead of those that are found"),
-        flag("target", "URL", "The server of the cases that name none"),
-        flag("publish", "URL", "A `loadcell serve` to report each case to, with the token in LOADCELL_TOKEN"),
-        flag("publish-target", "NAME", "The registered target that the cases are filed under").requires("publish"),
+        option("target", "URL", "The server of the cases that name none"),
+        option("publish", "URL", "A `loadcell serve` to report each case to, with the token in LOADCELL_TOKEN"),
+        option("publish-target", "NAME", "The registered target that the cases are filed under").requires("publish"),
         switch("keep", "Leave the servers up").conflicts_with("attach"),
-        flag("attach", "JOB", "Launch nothing, and check the servers of this job or kept process")
+        option("attach", "JOB", "Launch nothing, and check the servers of this job or kept process")
             .value_parser(value_parser!(u32)),
         switch("clean", "Stop the servers that earlier suites left or kept, and run nothing"),
     ])

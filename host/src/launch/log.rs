@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::text::printable;
+use crate::text::{fixed_pattern, printable};
 
 /// For one look, so that a flood cannot keep the watcher from its other duties.
 const MAX_READ_BYTES: u64 = 16 << 20;
@@ -30,8 +30,7 @@ pub struct LogWatch {
 
 /// Without its colours.
 fn plain(bytes: &[u8]) -> String {
-    static COLOUR: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[A-Za-z]").expect("the pattern is valid"));
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| fixed_pattern(r"\x1b\[[0-9;]*[A-Za-z]"));
     COLOUR.replace_all(&String::from_utf8_lossy(bytes), "").into()
 }
 

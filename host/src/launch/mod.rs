@@ -71,10 +71,10 @@ pub struct Site<'a> {
 impl Fleet {
     /// Returns once the server is ready, or `go_on` gives an error.
     pub fn launch(&mut self, server: &Server, site: &Site, go_on: &dyn Fn() -> Result<()>) -> Result<()> {
+        let places = self.places();
         let record = self.record.take().map_or_else(Record::create, Ok)?;
         let record = self.record.insert(record);
         let mut launched = Launched::new(server, site, record.token())?;
-        let places = Places::of(self.servers.iter().map(|watched| &watched.launched));
         let mut command = server.command(&places, &Place::of(&launched), site.launcher)?;
         let log = LogWatch::new(launched.log.clone(), server.patterns()?);
         // First, so that a hard kill at any later moment leaves enough to find it by.

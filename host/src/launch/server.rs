@@ -13,7 +13,7 @@ use super::Launcher;
 use super::log::Patterns;
 use super::record::Launched;
 use crate::scenario::Word;
-use crate::text::printable;
+use crate::text::{fixed_pattern, printable, users_pattern};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -118,8 +118,7 @@ impl Places {
 
 /// Other braces, as in JSON or a shell's `${NAME}`, are left alone. `{{name}}` gives `{name}`.
 fn fill(text: &str, value: impl Fn(&str) -> Option<String>) -> Result<String> {
-    static PLACEHOLDER: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\{(\{[a-z][\w.-]*\})\}|\{([a-z][\w.-]*)\}").expect("the pattern is valid"));
+    static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| fixed_pattern(r"\{(\{[a-z][\w.-]*\})\}|\{([a-z][\w.-]*)\}"));
     let mut unknown = None;
     let filled = PLACEHOLDER.replace_all(text, |found: &regex::Captures| match found.get(2) {
         Some(name) => value(name.as_str()).unwrap_or_else(|| unknown.insert(printable(name.as_str(), 100)).clone()),
@@ -199,9 +198,7 @@ impl Server {
     pub(super) fn patterns(&self) -> Result<Patterns> {
         let compile = |pattern: &String| {
             ensure!(!pattern.is_empty(), "an empty pattern would match every line");
-            Regex::new(pattern).map_err(|error| {
-                anyhow!("`{}` is no pattern: {}", printable(pattern, 100), printable(&error.to_string(), 300))
-            })
+            users_pattern(pattern, false)
         };
         let ready = if let Ready::Log(pattern) = &self.ready { Some(compile(pattern)?) } else { None };
         Ok(Patterns { fatal: self.fatal.iter().map(compile).collect::<Result<_>>()?, ready })

@@ -17,10 +17,10 @@ use serde_json::{Map, Value};
 
 pub use schema::{REPORT_SCHEMA, scenario_schema};
 pub use table::Table;
-pub use words::{answer, figure, findings, percent, shell_command, unmet_requirements};
+pub use words::{answer, figure, findings, label, percent, shell_command, unmet_requirements};
 
 use crate::metrics::Metric;
-use crate::report::{SavedRun, items};
+use crate::report::{PAGE, SavedRun, items};
 use table::{csv_cell, markdown_text};
 
 pub const FORMATS: [&str; 6] = ["html", "markdown", "csv", "requests-csv", "junit", "vllm"];
@@ -29,7 +29,7 @@ const REQUEST_COLUMNS: [&str; 10] =
     ["stage", "id", "phase", "session", "turn", "status", "met_objectives", "planned_s", "sent_s", "ended_s"];
 
 pub fn write_page(run: &SavedRun) -> Result<std::path::PathBuf> {
-    let path = run.folder.join("report.html");
+    let path = run.folder.join(PAGE);
     crate::files::write_atomically(&path, html::report(run).as_bytes()).map(|()| path)
 }
 

@@ -82,11 +82,11 @@ impl From<reqwest::Error> for Failure {
 pub struct Client {
     runtime: tokio::runtime::Runtime,
     http: reqwest::Client,
-    destination: Destination,
+    pub destination: Destination,
 }
 
 impl Client {
-    pub fn new(destination: &Destination) -> anyhow::Result<Self> {
+    pub fn new(destination: Destination) -> anyhow::Result<Self> {
         let _ = crypto_provider().install_default();
         // Idle connections are not looked after between requests, so none is kept.
         let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).pool_max_idle_per_host(0);
@@ -98,7 +98,7 @@ impl Client {
             http = http.tls_certs_only([]);
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { runtime, http: http.build()?, destination: destination.clone() })
+        Ok(Self { runtime, http: http.build()?, destination })
     }
 
     pub fn send(&self, method: Method, path: &str, payload: Payload) -> Result<Value, Failure> {

@@ -17,8 +17,9 @@ pub use standing::{Listener, Standing, Tracker};
 
 use crate::plugin::Log;
 use crate::present::{answer, shell_command, text};
+use crate::report::{LOGS, REPORT};
 use crate::run::Interrupt;
-use crate::service::{RUN_FILES, numbered_name};
+use crate::service::{State, numbered_name};
 use client::{Client, Failure, Payload};
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
@@ -29,8 +30,7 @@ const LAST_ATTEMPTS: u32 = 3;
 
 /// How a run ended.
 pub struct Ending {
-    /// `completed`, `stopped` or `error`.
-    pub state: &'static str,
+    pub state: State,
     pub message: String,
     /// The run's, if it has one.
     pub folder: Option<PathBuf>,
@@ -39,9 +39,9 @@ pub struct Ending {
 impl Ending {
     pub fn of_report(report: &Value, folder: PathBuf) -> Self {
         let (state, message) = match report["status"].as_str() {
-            Some("completed") => ("completed", answer(report)),
-            Some("interrupted") => ("stopped", answer(report)),
-            _ => ("error", text(&report["error"])),
+            Some("completed") => (State::Completed, answer(report)),
+            Some("interrupted") => (State::Stopped, answer(report)),
+            _ => (State::Error, text(&report["error"])),
         };
         Self { state, message, folder: Some(folder) }
     }
@@ -93,8 +93,8 @@ impl Publication {
         let (outbox, (ending, ended), destination) = (Arc::<Outbox>::default(), channel(), destination.clone());
         let own_outbox = outbox.clone();
         let thread = std::thread::Builder::new().name("publisher".into()).spawn(move || {
-            let client = Client::new(&destination).map_err(|error| format!("{error:#}"))?;
-            let mut courier = Courier { client, destination, labels, id: None, outbox: own_outbox, told: None };
+            let client = Client::new(destination).map_err(|error| format!("{error:#}"))?;
+            let mut courier = Courier { client, labels, id: None, outbox: own_outbox, told: None };
             courier.follow(&ended, &interrupt, &warn).map_err(|failure| failure.message)
         });
         Self { outbox, ending, thread }
@@ -109,7 +109,6 @@ impl Publication {
 
 struct Courier {
     client: Client,
-    destination: Destination,
     labels: Value,
     id: Option<i64>,
     outbox: Arc<Outbox>,
@@ -158,7 +157,7 @@ impl Courier {
     /// A name that is taken gets a number.
     fn create(&self) -> Result<i64, Failure> {
         let mut spec = self.labels.clone();
-        spec["target"] = json!(self.destination.target);
+        spec["target"] = json!(self.client.destination.target);
         spec["publisher"] = json!({ "host": crate::telemetry::host_name() });
         let name = text(&spec["name"]);
         for number in 1..=1000 {
@@ -187,7 +186,7 @@ impl Courier {
         self.send_log()?;
         let standing = self.outbox.news().standing.clone();
         if self.told.as_ref().is_none_or(|(told, at)| *told != standing || at.elapsed() > HEARTBEAT_EVERY) {
-            let state = json!({ "state": "running", "progress": standing.progress, "message": standing.message });
+            let state = json!({ "state": State::Running, "progress": standing.progress, "message": standing.message });
             self.send(Method::PATCH, "state", Payload::json(&state))?;
             self.told = Some((standing, Instant::now()));
         }
@@ -199,11 +198,11 @@ impl Courier {
         self.send_log()?;
         let mut remarks = String::new();
         if let Some(folder) = &ending.folder {
-            let benchmark = self.send(Method::POST, "metrics", Payload::File(folder.join("report.json")))?;
-            if self.destination.target.is_some() && benchmark["target"].is_null() {
+            let benchmark = self.send(Method::POST, "metrics", Payload::File(folder.join(REPORT)))?;
+            if self.client.destination.target.is_some() && benchmark["target"].is_null() {
                 remarks += " (under no target, since it did not measure that one's model)";
             }
-            for name in RUN_FILES.into_iter().filter(|name| folder.join(name).exists()) {
+            for name in LOGS.into_iter().filter(|name| folder.join(name).exists()) {
                 match self.send(Method::PUT, &format!("files/{name}"), Payload::File(folder.join(name))) {
                     Err(failure) if failure.status == Some(413) => {
                         remarks += &format!(" (without {name}, which is too large)")
@@ -215,7 +214,7 @@ impl Courier {
         let state = json!({ "state": ending.state, "message": crate::text::printable(&ending.message, 1000) });
         match self.send(Method::PATCH, "state", Payload::json(&state)) {
             Err(failure) if failure.status != Some(409) => Err(failure),
-            _ => Ok(format!("{}/#/benchmarks/{}{remarks}", self.destination.url, self.id.unwrap_or(0))),
+            _ => Ok(format!("{}/#/benchmarks/{}{remarks}", self.client.destination.url, self.id.unwrap_or(0))),
         }
     }
 }

@@ -12,9 +12,12 @@ use super::{Report, RequestLog};
 use crate::files::{checksum, write_atomically};
 
 const DEFAULT_PARENT: &str = "loadcell-runs";
-pub(super) const REPORT: &str = "report.json";
-pub(super) const REQUESTS: &str = "requests.jsonl";
-pub(super) const TELEMETRY: &str = "telemetry.jsonl";
+pub const REPORT: &str = "report.json";
+pub const PAGE: &str = "report.html";
+pub const REQUESTS: &str = "requests.jsonl";
+pub const TELEMETRY: &str = "telemetry.jsonl";
+/// The files, beside the report, that figures are made from.
+pub const LOGS: [&str; 2] = [REQUESTS, TELEMETRY];
 
 pub struct Folder {
     pub path: PathBuf,
@@ -65,7 +68,7 @@ impl Folder {
     }
 
     pub fn log_marks(&self) -> LogMarks {
-        let lengths = [REQUESTS, TELEMETRY].map(|name| self.path.join(name).metadata().map_or(0, |file| file.len()));
+        let lengths = LOGS.map(|name| self.path.join(name).metadata().map_or(0, |file| file.len()));
         LogMarks { lengths, tail: self.tail_before(lengths[0]) }
     }
 
@@ -110,7 +113,7 @@ impl Folder {
             return Ok(());
         }
         let aside = path.join(format!("attempts/{}", report.resumes.len()));
-        for name in [REQUESTS, TELEMETRY].into_iter().filter(|name| aside.join(name).exists()) {
+        for name in LOGS.into_iter().filter(|name| aside.join(name).exists()) {
             io::copy(&mut File::open(aside.join(name))?, &mut File::options().append(true).open(path.join(name))?)?;
         }
         write_atomically(&path.join(REPORT), &fs::read(aside.join(REPORT))?)

@@ -8,7 +8,7 @@ mod spread;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use folder::{Folder, LogMarks, new_folder};
+pub use folder::{Folder, LOGS, LogMarks, PAGE, REPORT, REQUESTS, TELEMETRY, new_folder};
 pub use request_log::RequestLog;
 pub use saved::{SavedRequest, SavedRun, items};
 pub use spread::spreads;

@@ -36,25 +36,19 @@ const INTERRUPTED: &str = "the run was interrupted";
 
 /// Follows a run as it goes. It is never called from a thread that times requests.
 pub trait Observer: Send + Sync {
-    fn note(&self, line: &str);
+    fn note(&self, _line: &str) {}
     /// A plugin's own word on how far it has come.
-    fn progress(&self, status: &str);
-    fn stage_started(&self, stage: &Opening);
+    fn progress(&self, _status: &str) {}
+    fn stage_started(&self, _stage: &Opening) {}
     /// Called about ten times a second while a stage runs.
-    fn stage_running(&self, stage: &StageView);
+    fn stage_running(&self, _stage: &StageView) {}
     /// An unmeasured stage has no record.
-    fn stage_ended(&self, record: Option<&StageRecord>);
+    fn stage_ended(&self, _record: Option<&StageRecord>) {}
 }
 
 pub struct Silence;
 
-impl Observer for Silence {
-    fn note(&self, _: &str) {}
-    fn progress(&self, _: &str) {}
-    fn stage_started(&self, _: &Opening) {}
-    fn stage_running(&self, _: &StageView) {}
-    fn stage_ended(&self, _: Option<&StageRecord>) {}
-}
+impl Observer for Silence {}
 
 /// What is known of a stage as it starts.
 pub struct Opening<'a> {

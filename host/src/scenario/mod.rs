@@ -30,7 +30,7 @@ pub use given::{Given, Problems};
 pub use parameters::bind;
 pub use plugins::{DEFAULT_PROFILE, LIBRARY_SWITCHES, library, load_profile};
 pub use recipe::Recipe;
-pub use resolve::{KEY_VARIABLES, check, from_given, names_a_secret, resolve};
+pub use resolve::{KEY_VARIABLES, check, fits_a_header, from_given, names_a_secret, resolve};
 pub use word::Word;
 
 use crate::backend::{Access, Api, BodyOptions, Secrets};

@@ -239,7 +239,7 @@ impl<'a> Reader<'a> {
         if let Some(key) = &api_key {
             self.record.insert("api-key".into(), REDACTED.into());
             self.secrets.extend([key]);
-            if !key.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') {
+            if !fits_a_header(key) {
                 self.problems
                     .add("the API key holds a line break or another character that no header can; copy it again");
             }
@@ -391,6 +391,10 @@ fn extra_body(value: &Value) -> Result<Map<String, Value>, String> {
         return Err("`n` must be 1, since the figures are for one output at a time".into());
     }
     if let Value::Object(fields) = value { Ok(fields) } else { Err(advice.into()) }
+}
+
+pub fn fits_a_header(key: &str) -> bool {
+    key.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ')
 }
 
 pub fn names_a_secret(name: &str) -> bool {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::records::Stored;
+use super::records::{Benchmark, Stored};
 
 /// These are in a benchmark's folder.
 pub const SCENARIO_FILE: &str = "scenario.toml";
@@ -14,9 +14,6 @@ pub const LOG_FILE: &str = "log";
 pub const RUN_FOLDER: &str = "run";
 /// Links to the data set and the plugins, so that deleting those leaves a waiting run whole.
 pub const INPUTS_FOLDER: &str = "inputs";
-
-/// The files of a run's folder, beside its report, that figures are made from.
-pub const RUN_FILES: [&str; 2] = ["requests.jsonl", "telemetry.jsonl"];
 
 pub struct DataFolder {
     path: PathBuf,
@@ -53,6 +50,10 @@ impl DataFolder {
     /// A benchmark's folder, or the file of a data set or plugin.
     pub fn of<T: Stored>(&self, id: i64) -> PathBuf {
         self.path.join(T::TABLE).join(id.to_string())
+    }
+
+    pub fn of_run(&self, id: i64) -> PathBuf {
+        self.of::<Benchmark>(id).join(RUN_FOLDER)
     }
 
     /// An error's text, for those who need not know where the folder is.

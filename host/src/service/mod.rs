@@ -26,8 +26,8 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 
 pub use api::PREFIX as API_PREFIX;
-pub use folder::{RUN_FILES, RUN_FOLDER, SCENARIO_FILE};
-pub use records::numbered_name;
+pub use folder::{RUN_FOLDER, SCENARIO_FILE};
+pub use records::{State, numbered_name};
 pub use runner::{REHEARSE_COMMAND, RUN_COMMAND};
 
 use crate::plugin::{Log, Plugin, Runtime};

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::records::{Spec, Target};
 use crate::scenario::settings;
-use crate::text::printable;
+use crate::text::{fixed_pattern, printable};
 
 #[derive(Debug, JsonSchema, Serialize)]
 pub struct Refusal {
@@ -74,8 +74,7 @@ impl<E: Into<anyhow::Error>> From<E> for Refusal {
 
 /// A run's messages name flags, and a team has fields.
 pub fn in_fields(message: &str) -> String {
-    static FLAG: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\B--([a-z][a-z-]*)|LOADCELL_API_KEY").expect("the pattern is valid"));
+    static FLAG: LazyLock<Regex> = LazyLock::new(|| fixed_pattern(r"\B--([a-z][a-z-]*)|LOADCELL_API_KEY"));
     let field = |found: &regex::Captures| match found.get(1).map_or("key", |flag| flag.as_str()) {
         "data" => "`dataset_name`".into(),
         "target" => "the target's `url`".into(),

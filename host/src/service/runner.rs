@@ -73,8 +73,7 @@ impl Service {
 
     /// Gives a benchmark its last state, and the figures that its folder has.
     pub(super) fn settle(&self, id: i64, was_stopped: bool, failure: Option<anyhow::Error>) -> Result<(), Refusal> {
-        let folder = self.folder.of::<Benchmark>(id);
-        let report = SavedRun::open(&folder.join(RUN_FOLDER)).map(|run| run.report).unwrap_or_default();
+        let report = SavedRun::open(&self.folder.of_run(id)).map(|run| run.report).unwrap_or_default();
         let has_stages = report["stages"][0].is_object();
         let (state, message) = match (report["status"].as_str(), failure) {
             (Some("completed"), _) => (State::Completed, answer(&report)),
@@ -88,7 +87,7 @@ impl Service {
             benchmark.enter(state, Some(&message));
             Ok(())
         })?;
-        let _ = fs::remove_dir_all(folder.join(INPUTS_FOLDER));
+        let _ = fs::remove_dir_all(self.folder.of::<Benchmark>(id).join(INPUTS_FOLDER));
         Ok(())
     }
 }

@@ -31,7 +31,7 @@ pub struct Survey {
 }
 
 /// A scenario that says no more than how to reach it.
-pub fn reaching(target: &Target, log: &Log) -> anyhow::Result<Scenario> {
+fn reaching(target: &Target, log: &Log) -> anyhow::Result<Scenario> {
     let mut given = scenario::read_table(&target.scenario_keys(), |_| None);
     given.extend(target.key.iter().map(|key| Given::flag("api-key", key.as_str())));
     let mut scenario = scenario::from_given(&given, log.clone())?;
@@ -45,7 +45,11 @@ pub fn survey(target: &Target, log: &Log) -> anyhow::Result<Survey> {
     let scenario = reaching(target, log)?;
     let Address::Url(url) = &scenario.address else { anyhow::bail!("it has no URL") };
     let server = Arc::new(scenario.target_at(url)?);
-    match block_on(async { server.reach().await.and(server.list_models().await) })? {
+    let listing = async {
+        server.reach().await?;
+        server.list_models().await
+    };
+    match block_on(listing)? {
         // A server need not list its models.
         Err(fault) if fault.kind != FaultKind::Protocol && !matches!(fault.status, Some(400 | 404 | 405 | 501)) => {
             anyhow::bail!(

@@ -16,7 +16,7 @@ use crate::plugin::{Log, StageView};
 use crate::present::{self, comparison, number, percent, text};
 use crate::publish::{Listener, Tracker};
 use crate::report::{SavedRun, StageRecord, items};
-use crate::run::{self, Interrupt, Means, Observer, Opening};
+use crate::run::{self, Interrupt, Means, Observer};
 use crate::scenario::Scenario;
 
 pub struct Checks<'a> {
@@ -37,10 +37,6 @@ struct Narrator {
 }
 
 impl Observer for Narrator {
-    fn note(&self, _: &str) {}
-    fn progress(&self, _: &str) {}
-    fn stage_started(&self, _: &Opening) {}
-
     fn stage_running(&self, _: &StageView) {
         self.has_sent.store(true, Relaxed);
     }

@@ -10,6 +10,7 @@ use super::trial::Trial;
 use crate::plugin::Log;
 use crate::present::percent;
 use crate::publish::{Destination, Ending, Listener, Publication, not_published};
+use crate::service::State;
 use crate::text::printable;
 
 /// Its results there are those of its load, or else of its first data set.
@@ -33,9 +34,9 @@ pub fn run(trial: Trial, to: &Destination, started_at: &str, found: &Found, reco
     let run = results.runs.iter().map(|run| &run.folder).chain(results.accuracy.iter().map(|set| &set.folder)).next();
     let folder = record.folder.as_ref().zip(run).map(|(case, run)| trial.out.join(case).join(run));
     let state = match record.status {
-        Verdict::Passed => "completed",
-        _ if trial.interrupt.is_raised() => "stopped",
-        _ => "error",
+        Verdict::Passed => State::Completed,
+        _ if trial.interrupt.is_raised() => State::Stopped,
+        _ => State::Error,
     };
     let message = [verdict].into_iter().chain(answers).chain(scores).collect::<Vec<_>>().join(" ");
     results.notes.push(match (publication.end(Ending { state, message, folder: folder.clone() }), folder) {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::metrics::{Metric, Summary, TokenSource};
 use crate::present::{answer, figure, percent, spread_table};
-use crate::report::{Report, StageRecord, Status};
+use crate::report::{REPORT, Report, StageRecord, Status};
 use crate::text::{counted, printable};
 
 const COLUMNS: usize = 100;
@@ -17,7 +17,7 @@ pub fn render(report: &Report, folder: &Path) -> String {
     if report.stages.is_empty() && report.status != Status::Interrupted {
         return String::new();
     }
-    format!("{}Report: {}\n", figures(report), folder.join("report.json").display())
+    format!("{}Report: {}\n", figures(report), folder.join(REPORT).display())
 }
 
 pub fn figures(report: &Report) -> String {

@@ -7,7 +7,6 @@ use serde_json::Value;
 use super::call::{Answer, Call, done, reply};
 use super::watch::watch;
 use crate::report::SavedRun;
-use crate::service::folder::RUN_FOLDER;
 use crate::service::records::{Benchmark, Details, State, check_description, checked_name};
 use crate::service::refusal::{Refusal, require};
 use crate::service::store::Listing;
@@ -59,7 +58,7 @@ pub fn create(call: Call) -> Answer {
 
 pub fn get(call: Call) -> Answer {
     let (benchmark, details) = (call.benchmark(call.id)?, call.service.store.get(call.id)?);
-    let run = SavedRun::open(&call.service.folder.of::<Benchmark>(call.id).join(RUN_FOLDER));
+    let run = SavedRun::open(&call.service.folder.of_run(call.id));
     reply(Whole { benchmark, details, metrics: run.ok().map(|run| run.report) })
 }
 

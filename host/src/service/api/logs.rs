@@ -1,7 +1,7 @@
 //! A benchmark's log.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use axum::body::Body;
 use futures_util::stream;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::io::{AsyncReadExt, AsyncSeekExt};
+use tokio::io::AsyncReadExt;
 
 use super::call::{Answer, Call, apart, done, reply_as, stream_permit};
 use crate::service::folder::LOG_FILE;
@@ -36,12 +36,12 @@ fn path(call: &Call) -> PathBuf {
 }
 
 pub fn read(call: Call) -> Answer {
-    let (Reading { tail, follow }, file) = (call.query()?, File::open(path(&call))?);
+    let (Reading { tail, follow }, mut file) = (call.query()?, File::open(path(&call))?);
     let start = tail.and_then(|lines| u64::try_from(lines).ok()).map_or(Ok(0), |lines| start_of_tail(&file, lines))?;
-    let reader = (tokio::fs::File::from_std(file), start, call, follow.then(stream_permit).transpose()?);
+    file.seek(io::SeekFrom::Start(start))?;
+    let reader = (tokio::fs::File::from_std(file), call, follow.then(stream_permit).transpose()?);
     let chunks = stream::try_unfold(reader, |mut reader| async move {
-        let (file, place, call, following) = &mut reader;
-        file.seek(io::SeekFrom::Start(*place)).await?;
+        let (file, call, following) = &mut reader;
         let mut chunk = Vec::with_capacity(CHUNK_BYTES);
         while file.read_buf(&mut chunk).await? == 0 {
             if following.is_none() {
@@ -57,7 +57,6 @@ pub fn read(call: Call) -> Answer {
                 _ => return Ok(None),
             }
         }
-        *place += chunk.len() as u64;
         Ok(Some((chunk, reader)))
     });
     reply_as("text/plain; charset=utf-8", Body::from_stream(chunks))

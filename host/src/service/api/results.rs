@@ -14,25 +14,22 @@ use super::logs::CHUNK_BYTES;
 use crate::compare::{Gate, compare_named};
 use crate::files::write_atomically;
 use crate::present::{self, comparison};
-use crate::report::{SCHEMA, SavedRun};
-use crate::service::folder::{RUN_FILES, RUN_FOLDER, SCENARIO_FILE, put_in_place};
+use crate::report::{LOGS, PAGE, REPORT, REQUESTS, SCHEMA, SavedRun, TELEMETRY};
+use crate::service::folder::{SCENARIO_FILE, put_in_place};
 use crate::service::records::{Benchmark, Details, Target};
 use crate::service::refusal::{Refusal, require};
 use crate::text::suggest;
 
-const REPORT: &str = "report.json";
-const PAGE: &str = "report.html";
 const HTML: &str = "text/html; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";
 
-/// Each with its media type, and the file in the benchmark's folder without which there is none.
-const FILES: [(&str, &str, &str); 6] = [
-    (PAGE, HTML, "run/report.json"),
-    (REPORT, "application/json", "run/report.json"),
-    ("stages.csv", "text/csv; charset=utf-8", "run/report.json"),
-    (RUN_FILES[0], "application/jsonl", "run/requests.jsonl"),
-    (RUN_FILES[1], "application/jsonl", "run/telemetry.jsonl"),
-    (SCENARIO_FILE, TEXT, SCENARIO_FILE),
+/// Each with its media type, and the file of the run's folder without which there is none.
+const OF_THE_RUN: [(&str, &str, &str); 5] = [
+    (PAGE, HTML, REPORT),
+    (REPORT, "application/json", REPORT),
+    ("stages.csv", "text/csv; charset=utf-8", REPORT),
+    (REQUESTS, "application/jsonl", REQUESTS),
+    (TELEMETRY, "application/jsonl", TELEMETRY),
 ];
 
 #[derive(Deserialize, JsonSchema)]
@@ -46,16 +43,11 @@ pub struct Comparing {
     fail_on: Option<String>,
 }
 
-fn run_folder(call: &Call, id: i64) -> PathBuf {
-    call.service.folder.of::<Benchmark>(id).join(RUN_FOLDER)
-}
-
 fn present_files(call: &Call) -> impl Iterator<Item = (&'static str, &'static str, PathBuf)> {
-    let folder = call.service.folder.of::<Benchmark>(call.id);
-    FILES
-        .into_iter()
-        .map(move |(name, media_type, source)| (name, media_type, folder.join(source)))
-        .filter(|file| file.2.exists())
+    let (folder, id) = (&call.service.folder, call.id);
+    let of_the_run = OF_THE_RUN.map(|(name, media_type, source)| (name, media_type, folder.of_run(id).join(source)));
+    let scenario = (SCENARIO_FILE, TEXT, folder.of::<Benchmark>(id).join(SCENARIO_FILE));
+    of_the_run.into_iter().chain([scenario]).filter(|file| file.2.exists())
 }
 
 pub fn names(call: Call) -> Answer {
@@ -71,7 +63,7 @@ pub fn download(call: Call) -> Answer {
     }
     if name == PAGE {
         let changed = |name| path.with_file_name(name).metadata().and_then(|file| file.modified()).ok();
-        let is_stale = [REPORT, RUN_FILES[0], RUN_FILES[1]].into_iter().any(|source| changed(source) >= changed(PAGE));
+        let is_stale = [REPORT, REQUESTS, TELEMETRY].into_iter().any(|source| changed(source) >= changed(PAGE));
         path = if is_stale { present::write_page(&SavedRun::open(&path)?)? } else { path.with_file_name(PAGE) };
     }
     let chunks = stream::try_unfold(tokio::fs::File::from_std(std::fs::File::open(path)?), |mut file| async move {
@@ -82,11 +74,11 @@ pub fn download(call: Call) -> Answer {
 }
 
 pub fn upload(mut call: Call) -> Answer {
-    let name = RUN_FILES.into_iter().find(|name| *name == call.name);
+    let name = LOGS.into_iter().find(|name| *name == call.name);
     let name = name.ok_or_else(|| {
-        Refusal::of_field("name", format!("give {}; the report goes to `metrics`", RUN_FILES.join(" or ")))
+        Refusal::of_field("name", format!("give {}; the report goes to `metrics`", LOGS.join(" or ")))
     })?;
-    put_in_place(&call.take_file()?, &run_folder(&call, call.id).join(name))?;
+    put_in_place(&call.take_file()?, &call.service.folder.of_run(call.id).join(name))?;
     call.service.queue.hear_from(call.id);
     done()
 }
@@ -96,7 +88,7 @@ pub fn take_report(call: Call) -> Answer {
     let is_known = report["schema"].as_u64().is_some_and(|schema| schema <= SCHEMA.into());
     require(is_known, "schema", format!("send a run's report.json, of schema {SCHEMA} or earlier"))?;
     require(report["stages"].is_array(), "stages", "a report has a list of them")?;
-    write_atomically(&run_folder(&call, call.id).join(REPORT), &call.body)?;
+    write_atomically(&call.service.folder.of_run(call.id).join(REPORT), &call.body)?;
     let (mut found, datasets) = (Details::default(), call.service.store.all()?);
     let target = call.benchmark(call.id)?.target_id.and_then(|id| call.service.store.get::<Target>(id).ok());
     let benchmark = call.service.store.update(call.id, |benchmark| {
@@ -125,7 +117,7 @@ pub fn compare(call: Call) -> Answer {
 
     let names: Vec<_> = benchmarks.iter().map(|benchmark| format!("#{} {}", benchmark.id, benchmark.name)).collect();
     let open = |(&id, name)| {
-        let run = SavedRun::open(&run_folder(&call, id)).ok().filter(|run| run.folder.join(RUN_FILES[0]).exists());
+        let run = SavedRun::open(&call.service.folder.of_run(id)).ok().filter(|run| run.folder.join(REQUESTS).exists());
         run.ok_or_else(|| {
             Refusal::of_field("ids", format!("{name} has no results to compare; wait for it, or leave it out"))
         })

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::call::{Answer, Call, Items, done, read_fields, reply};
 use super::teams::check_teams;
 use crate::backend::{parse_url, without_secrets};
-use crate::scenario::{self, Given};
+use crate::scenario;
 use crate::service::records::{Target, checked_name};
 use crate::service::refusal::{Problem, Refusal, require};
 use crate::text::suggest;
@@ -53,7 +53,7 @@ pub fn delete(call: Call) -> Answer {
 fn checked(mut target: Target, call: &Call) -> Result<Target, Refusal> {
     (target.name, target.model) = (checked_name("name", &target.name)?, checked_name("model", &target.model)?);
     target.key = target.key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
-    let is_fit = target.key.iter().flat_map(|key| key.bytes()).all(|byte| byte.is_ascii_graphic() || byte == b' ');
+    let is_fit = target.key.as_deref().is_none_or(scenario::fits_a_header);
     require(is_fit, "key", "it holds a line break or another character that no header can; copy it again")?;
     check_teams(call, "teams", &target.teams)?;
     target.url = checked_url("url", &target.url)?;
@@ -76,7 +76,7 @@ fn checked(mut target: Target, call: &Call) -> Result<Target, Refusal> {
             *value = path.to_string_lossy().into();
         }
     }
-    let given: Vec<Given> = scenario::read_table(&target.scenario_keys(), |_| None);
+    let given = scenario::read_table(&target.scenario_keys(), |_| None);
     let blame = |(key, reason)| match key {
         "" | "target" => Problem::new("url", reason),
         "api" => Problem::new(key, reason),

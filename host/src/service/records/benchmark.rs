@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Publisher, ShortForm, Spec, Stored, now};
-use crate::present::{number, text, unmet_requirements};
+use crate::present::{self, number, text, unmet_requirements};
 use crate::report::items;
 use crate::text::printable;
 
@@ -117,7 +117,7 @@ impl Benchmark {
             (!unmet_requirements(report).is_empty(), "requirement-not-met"),
         ];
         self.summary = highest.map(|stage| Summary {
-            stage: printable(&text(&stage["label"]), 200),
+            stage: present::label(stage),
             requests_per_s: number(stage, "/throughput/requests_per_s"),
             output_tokens_per_s: rate(stage),
             ttft_p50_ms: number(stage, "/metrics/ttft_ms/p50"),

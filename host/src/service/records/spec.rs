@@ -59,6 +59,7 @@ pub struct Publisher {
     pub host: String,
 }
 
+// A `Spec` repeats these, since flattening them into it would lose which field a refusal is about.
 /// The fields of a [`Spec`] that lists show.
 #[derive(Clone, Default, Deserialize, JsonSchema, Serialize)]
 pub struct ShortForm {

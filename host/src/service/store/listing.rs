@@ -104,20 +104,24 @@ impl Listing {
         order.strip_prefix('-').map_or((order, "ASC"), |field| (field, "DESC"))
     }
 
-    /// The conditions on a facet `f`, and their values.
-    fn conditions(&self, caller: &Caller) -> (String, Vec<Sql>) {
-        let ids: Vec<_> = caller.target_ids.iter().map(i64::to_string).collect();
-        let visible = format!("(f.team = ? OR f.target_id IN ({}))", ids.join(","));
-        let conditions = [
-            (visible.as_str(), (!caller.is_admin).then(|| caller.team.clone())),
+    /// Each condition on a facet `f` that is asked for, with its value.
+    fn filters(&self) -> impl Iterator<Item = (String, Sql)> {
+        let filters = [
             ("f.state = ?", self.state.map(State::name)),
             ("f.model_name = ?", self.model_name.clone()),
             ("f.dataset_name = ?", self.dataset_name.clone()),
             ("f.profile GLOB ?", self.profile.as_deref().map(in_any_case)),
             ("f.gpu_summary GLOB ?", self.gpu_summary.as_deref().map(in_any_case)),
         ];
+        filters.into_iter().filter_map(|(text, value)| Some((text.into(), value?.into())))
+    }
+
+    /// The filters and what the caller may see, as one condition with its values.
+    fn conditions(&self, caller: &Caller) -> (String, Vec<Sql>) {
+        let ids: Vec<_> = caller.target_ids.iter().map(i64::to_string).collect();
+        let visible = (format!("(f.team = ? OR f.target_id IN ({}))", ids.join(",")), caller.team.clone().into());
         let (texts, values): (Vec<_>, Vec<_>) =
-            conditions.into_iter().filter_map(|(text, value)| Some((text, Sql::from(value?)))).unzip();
+            (!caller.is_admin).then_some(visible).into_iter().chain(self.filters()).unzip();
         (if texts.is_empty() { "true".into() } else { texts.join(" AND ") }, values)
     }
 }
@@ -159,8 +163,7 @@ fn as_phrase(part: &str) -> String {
 /// gives its finds by creation. For a common word, another order or filter would have it read them all.
 fn is_best_found_by_name(connection: &Connection, listing: &Listing) -> rusqlite::Result<bool> {
     let Some(part) = listing.search.as_ref().filter(|part| part.chars().count() >= 3) else { return Ok(false) };
-    let has_filters = !listing.conditions(&Caller { is_admin: true, ..Caller::default() }).1.is_empty();
-    if !has_filters && listing.order().0 == "created_at" {
+    if listing.filters().next().is_none() && listing.order().0 == "created_at" {
         return Ok(true);
     }
     let newest = "SELECT rowid FROM names WHERE names MATCH ?1 ORDER BY rowid DESC LIMIT ?2";
@@ -286,6 +289,22 @@ mod tests {
                 assert!((1..=6).flat_map(ids).eq(expected.iter().map(|one| one.1)), "{sign}{field}");
                 expected.reverse();
             }
+        }
+    }
+
+    #[test]
+    fn figures_sort_as_numbers_and_what_was_not_measured_is_the_worst() {
+        let admin = Caller { is_admin: true, ..Caller::default() };
+        for field in &ORDERS[8..] {
+            let store = Store::open(":memory:".as_ref()).unwrap();
+            for (id, figure) in [(1, json!(10.0)), (2, json!(null)), (3, json!(9.5)), (4, json!(100.0))] {
+                let summary = serde_json::from_value(json!({ "stage": "s", "warnings": [], *field: figure })).unwrap();
+                put(&store.connection(), id, &Benchmark { id, name: id.to_string(), summary, ..Benchmark::default() })
+                    .unwrap();
+            }
+            let page = store.list(&Listing { sort_by: Some(field.to_string()), ..Listing::default() }, &admin).unwrap();
+            let expected = if field.ends_with("_ms") { [3, 1, 4, 2] } else { [2, 3, 1, 4] };
+            assert_eq!(page.items.iter().map(|one| one.id).collect::<Vec<_>>(), expected, "{field}");
         }
     }
 
