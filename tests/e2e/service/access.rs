@@ -1,5 +1,8 @@
 //! Who gets what, on every route that the OpenAPI document has.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
 use serde_json::{Value, json};
 
 use super::client::{Service, User, brief, endless, good_server};
@@ -136,6 +139,26 @@ fn a_body_past_its_stated_limit_is_refused_before_it_is_sent() {
     }
     // One that sends it all first still hears why.
     assert!(team.send("POST", "/benchmarks", vec![b' '; 8 << 20]).text(413).contains("256 KiB"));
+}
+
+#[test]
+fn a_body_of_no_stated_length_is_refused_at_the_limit_and_its_sender_hears_why() {
+    let service = Service::start("");
+    let mut stream = TcpStream::connect(&service.admin.address).unwrap();
+    let headers = "host: h\r\nconnection: close\r\nexpect: 100-continue\r\ntransfer-encoding: chunked";
+    write!(
+        stream,
+        "POST /api/v1/benchmarks HTTP/1.1\r\nauthorization: Bearer {}\r\n{headers}\r\n\r\n",
+        service.admin.token
+    )
+    .unwrap();
+    let (mut go_on, mut answer) = ([0; 25], String::new());
+    stream.read_exact(&mut go_on).unwrap();
+    assert!(go_on.starts_with(b"HTTP/1.1 100"));
+    let chunk = format!("10000\r\n{}\r\n", " ".repeat(1 << 16));
+    stream.write_all((chunk.repeat(128) + "0\r\n\r\n").as_bytes()).unwrap();
+    stream.read_to_string(&mut answer).unwrap();
+    assert!(answer.starts_with("HTTP/1.1 413") && answer.contains("256 KiB"), "{answer}");
 }
 
 #[test]

@@ -53,8 +53,10 @@ pub async fn answer(
                 (service.log)(&format!("{} {}: {}", route.method, route.path, refusal.message));
                 refusal.message = service.folder.hide(&refusal.message);
             }
+            // One that waits for leave to send has had it, if a body of no stated length was found too long.
+            let has_been_read = refusal.status == 413 && !head.headers.contains_key(header::CONTENT_LENGTH);
             // Closing on a client that is still sending would reset it before it has read why.
-            if !body.is_end_stream() && !head.headers.contains_key(header::EXPECT) {
+            if !body.is_end_stream() && (has_been_read || !head.headers.contains_key(header::EXPECT)) {
                 let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
                 tokio::spawn(timeout(TIME_TO_HEAR_A_REFUSAL, discard));
             }
