@@ -1,5 +1,5 @@
-//! What a filtered page costs with 100,000 stored runs, against 1,000. `docs/performance.md` has
-//! the method and figures.
+//! What a filtered page costs with 100,000 stored runs, against 1,000, and the page of a series of
+//! 10,000 runs against one of 100. `docs/performance.md` has the method and figures.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -17,8 +17,10 @@ const TARGETS: u32 = 16;
 const ROUNDS: usize = 201;
 const CHANGE_EVERY: Duration = Duration::from_millis(100);
 
+const SERIES: &str = "/series/1/history";
+
 /// Whether the admin asks, and for what.
-const QUERIES: [(bool, &str); 12] = [
+const QUERIES: [(bool, &str); 14] = [
     (false, ""),
     (false, "state=completed&model_name=model-1"),
     (false, "gpu_summary=h100&profile=sweep"),
@@ -29,6 +31,8 @@ const QUERIES: [(bool, &str); 12] = [
     (false, "search=nightly&state=error"),
     (false, "search=nightly&sort_by=-output_tokens_per_s"),
     (false, "search=777"),
+    (false, "label=job=nightly"),
+    (false, SERIES),
     (true, "state=error"),
     (true, "gpu_summary=h100&sort_by=ttft_p50_ms"),
 ];
@@ -49,6 +53,18 @@ const FILL: &str = "
         '$.profile', json_array('sweep', 'constant', 'throughput', 'goodput', 'replay') ->> (roll / 60 % 5),
         '$.summary', json_object('stage', 's', 'output_tokens_per_s', roll % 9973, 'ttft_p50_ms', roll % 997, 'warnings', json_array()))
     FROM dice";
+
+/// Puts every tenth run into one series, with made-up readings.
+const LABEL: &str = "
+    UPDATE benchmarks SET body = json_set(body, '$.labels', json_object('job', 'nightly'), '$.team', 'team-1',
+        '$.state', 'completed', '$.started_at', printf('2026-01-01T%09d', id))
+    WHERE id % 10 = 0;
+    DELETE FROM unassessed;
+    INSERT INTO readings SELECT id, 'constant 10/s', 0, (
+        SELECT json_group_array(json_object('figure', value, 'value', 100 + abs(random() + benchmarks.id) % 500 / 100.0,
+            'low', 95, 'high', 110, 'error', 0.02))
+        FROM json_each('[\"ttft.mean\", \"ttft.p50\", \"ttft.p99\", \"tpot.p50\", \"tpot.p99\", \"e2e.p50\", \"e2e.p99\", \"throughput\"]'))
+    FROM benchmarks WHERE id % 10 = 0";
 
 struct Client(BufReader<TcpStream>);
 
@@ -140,8 +156,13 @@ impl Service {
             "/benchmarks",
             json!({ "name": "live", "target": "0", "publisher": { "host": "bench" } }),
         )?;
+        post(
+            "/series",
+            json!({ "name": "nightly", "team": "team-1", "filter": { "labels": { "job": "nightly" } } }),
+        )?;
         let database = rusqlite::Connection::open(folder.path().join("loadcell.db"))?;
         database.execute(FILL, (runs, TARGETS, TEAMS))?;
+        database.execute_batch(LABEL)?;
         database.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
         Ok(Self {
             child,
@@ -196,6 +217,10 @@ fn main() -> Result<()> {
         RUNS[0], RUNS[1]
     );
     for (is_admin, query) in QUERIES {
+        let (path, list) = match query {
+            SERIES => (SERIES.into(), "points"),
+            _ => (format!("/benchmarks?perPage=25&{query}"), "items"),
+        };
         let mut times_ms = [Vec::new(), Vec::new()];
         let mut rows = [0, 0];
         // Taking turns spreads the machine's moods over both.
@@ -207,10 +232,9 @@ fn main() -> Result<()> {
             } else {
                 &service.teams[1]
             };
-            let page =
-                clients[side].ask(token, "GET", &format!("/benchmarks?perPage=25&{query}"), "")?;
+            let page = clients[side].ask(token, "GET", &path, "")?;
             times_ms[side].push(began.elapsed().as_secs_f64() * 1000.0);
-            rows[side] = serde_json::from_slice::<Value>(&page)?["items"]
+            rows[side] = serde_json::from_slice::<Value>(&page)?[list]
                 .as_array()
                 .map_or(0, Vec::len);
         }

@@ -1,53 +1,29 @@
 // An admin sets the service up, and a team uses it: by mouse, by keyboard and on a phone.
-// tests/e2e/service/page.rs starts the service and the simulator, and runs this.
 
 const assert = require("node:assert/strict");
-const { execFileSync } = require("node:child_process");
 const { readFileSync } = require("node:fs");
 const { join } = require("node:path");
-const { chromium } = require("playwright-core");
+const {
+  adminToken,
+  fill,
+  heading,
+  inChromium,
+  look,
+  open,
+  press,
+  rowOf,
+  section,
+  signedIn,
+  simulator,
+  state,
+} = require("./steps.cjs");
 
-const [url, adminToken, simulator, program, screenshots] = process.argv.slice(2);
 const ODD_NAME = '<img src=x onerror="alert(1)"> 100%_ ../a';
-const faults = [];
-
-async function signedIn(browser, token, options = {}) {
-  const page = await (await browser.newContext({ viewport: { width: 1280, height: 800 }, ...options })).newPage();
-  page.setDefaultTimeout(60_000);
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("console", (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
-  page.on("dialog", (dialog) => (dialog.type() === "confirm" ? dialog.accept() : faults.push(dialog.message())));
-  await page.goto(url);
-  await page.getByLabel("Token").fill("wrong");
-  await page.keyboard.press("Enter");
-  await page.getByText("That token is not known here.").waitFor();
-  await page.getByLabel("Token").fill(token);
-  await page.keyboard.press("Enter");
-  await heading(page, "Benchmarks");
-  return page;
-}
-
-const heading = (page, name) => page.getByRole("heading", { name, exact: true, level: 1 }).waitFor();
-const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
-const open = (page, name) => page.getByRole("link", { name, exact: true }).click();
-const section = (page, name) => open(page, name).then(() => heading(page, name));
-const state = (place, name) => place.locator(`.state.${name}`).first().waitFor();
-const rowOf = (page, name) => page.getByRole("row").filter({ has: page.getByRole("link", { name, exact: true }) });
-
-async function fill(page, values) {
-  for (const [label, value] of Object.entries(values)) await page.getByLabel(label, { exact: true }).fill(value);
-}
-
-/** Keeps a picture for a person to look at, and checks that nothing needs scrolling sideways. */
-async function look(page, name) {
-  await page.screenshot({ path: join(screenshots, `${name}.png`), fullPage: true });
-  assert.ok(await page.evaluate("document.documentElement.scrollWidth <= document.documentElement.clientWidth"), name);
-}
 
 async function tabTo(page, locator) {
   await locator.waitFor();
   for (let presses = 0; !(await locator.evaluate((element) => element.matches(":focus"))); presses++) {
-    assert.ok(presses < 80, `Tab does not reach ${locator}`);
+    assert.ok(presses < 120, `Tab does not reach ${locator}`);
     await page.keyboard.press("Tab");
   }
 }
@@ -62,12 +38,13 @@ async function setUp(page) {
   await section(page, "Targets");
   const model = (await (await fetch(`${simulator}/v1/models`)).json()).data[0].id;
   const Machines = '[{"name": "gpu-1", "gpus": [{"name": "H100 80GB", "count": 8}]}]';
-  await fill(page, { Name: "staging", URL: simulator, Model: model, Teams: "servng", Key: "a-secret-key", Machines });
+  await fill(page, { Name: "staging", URL: "ftp://a", Model: model, Key: "a-secret-key", Machines });
   await press(page, "Register");
-  await page.getByText("there is no team `servng`").waitFor();
-  await fill(page, { Teams: "serving", "Other models": "lora-1, lora-2" });
+  await page.locator("[name=url][aria-invalid]").waitFor();
+  await fill(page, { URL: simulator, "Other models": "lora-1\nlora-2" });
+  await page.getByLabel("serving").check();
   await press(page, "Register");
-  await page.getByText("Also lora-1, lora-2").waitFor();
+  await page.getByText("Also lora-1 · lora-2").waitFor();
   await page.getByRole("cell", { name: "gpu-1" }).waitFor();
   await look(page, "targets");
 
@@ -154,14 +131,17 @@ async function workWithTheList(page) {
   const [download] = await Promise.all([page.waitForEvent("download"), press(page, "Export")]);
   assert.match(readFileSync(await download.path(), "utf8"), /name: before[^]*name: after/);
   await press(page, "Compare");
-  await page.frameLocator("iframe").getByRole("heading", { name: "#2 after against #1 before" }).waitFor();
+  await page.frameLocator("iframe").getByRole("heading", { name: "#2 after against #1 before", level: 1 }).waitFor();
   await look(page, "compare");
 
   await section(page, "Benchmarks");
   await page.getByLabel(`Select ${ODD_NAME}`).check();
   await press(page, "Delete");
   await page.getByText("2 in all").waitFor();
-  await page.locator("input[type=file]").setInputFiles(await download.path());
+  await open(page, "Import");
+  await heading(page, "Import benchmarks");
+  await page.getByLabel("File").setInputFiles(await download.path());
+  await press(page, "Queue them");
   await rowOf(page, "after (2)").waitFor();
 }
 
@@ -169,13 +149,22 @@ async function mixTraffic(page) {
   await open(page, "New benchmark");
   await heading(page, "New benchmark");
   await page.getByLabel("Profile").selectOption("constant");
-  const keys = (batch) => JSON.stringify({ check: "json", class: [{ name: "chat", share: 3 }, batch] });
   await fill(page, { Name: "mixed", rate: "20", "Output tokens": "8", "Requests in each stage": "20" });
-  await fill(page, { "Further keys": keys({ name: "batch", model: "private" }) });
+  await page.getByLabel("json", { exact: true }).check();
+  for (const name of ["unwanted", "chat", "batch"]) {
+    await press(page, "Add a class");
+    await page.keyboard.type(name);
+  }
+  await press(page.getByRole("group", { name: "Class 1" }), "Remove the class");
+  const batch = page.getByRole("group", { name: "Class 2" });
+  await fill(page.getByRole("group", { name: "Class 1" }), { Share: "3" });
+  await fill(batch, { "Class model": "private" });
   await press(page, "Queue it");
-  await page.getByText("scenario.class[1].model: `private` is neither").waitFor();
-  assert.equal(await page.locator(":focus").getAttribute("name"), "scenario");
-  await fill(page, { "Further keys": keys("batch:output-tokens=200,cancel-share=100%,cancel-after-tokens=2") });
+  await batch.getByText("`private` is neither").waitFor();
+  assert.equal(await page.locator(":focus").getAttribute("name"), "scenario.class[1].model");
+  const cancelling = '{"cancel-share": "100%", "cancel-after-tokens": 2}';
+  await fill(batch, { "Class model": "", "Class output tokens": "200", "Further keys of the class": cancelling });
+  await look(page, "class-form");
   await press(page, "Queue it");
   await state(page, "completed");
 
@@ -200,7 +189,7 @@ async function useThePhone(page) {
   await open(page, "before");
   await page.frameLocator("iframe").getByRole("heading", { name: "Percentiles" }).waitFor();
   await look(page, "phone-report");
-  await press(page, "Rename");
+  await press(page, "Edit");
   await fill(page, { Name: "baseline" });
   await press(page, "Save");
   await heading(page, "baseline");
@@ -213,27 +202,17 @@ async function useThePhone(page) {
   await heading(page, "Sign in");
 }
 
-async function main() {
-  const browser = await chromium.launch({
-    executablePath: execFileSync("which", [program], { encoding: "utf8" }).trim(),
+inChromium(async (browser) => {
+  const token = await setUp(await signedIn(browser, adminToken));
+  const desk = await signedIn(browser, token);
+  const phone = await signedIn(browser, token, {
+    viewport: { width: 375, height: 700 },
+    isMobile: true,
+    colorScheme: "dark",
   });
-  try {
-    const token = await setUp(await signedIn(browser, adminToken));
-    const desk = await signedIn(browser, token);
-    const phone = await signedIn(browser, token, {
-      viewport: { width: 375, height: 700 },
-      isMobile: true,
-      colorScheme: "dark",
-    });
-    await shelveAndRun(desk);
-    await cloneAndStopByKeyboard(desk, phone);
-    await workWithTheList(desk);
-    await mixTraffic(desk);
-    await useThePhone(phone);
-    assert.deepEqual(faults, []);
-  } finally {
-    await browser.close();
-  }
-}
-
-main();
+  await shelveAndRun(desk);
+  await cloneAndStopByKeyboard(desk, phone);
+  await workWithTheList(desk);
+  await mixTraffic(desk);
+  await useThePhone(phone);
+});

@@ -77,6 +77,10 @@ fn counts_run_on_through_the_stages_and_agree_with_the_report() {
 fn promtool_finds_no_fault_in_the_page() {
     let (page, _) = page_in_third_stage();
     assert!(page.contains("loadcell_ttft_seconds_bucket"), "{page}");
+    assert_promtool_takes(&page);
+}
+
+pub fn assert_promtool_takes(page: &str) {
     let mut promtool = Command::new(from_ci("PROMTOOL"))
         .args(["check", "metrics"])
         .stdin(Stdio::piped())

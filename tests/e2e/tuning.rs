@@ -9,7 +9,7 @@ use crate::harness::{BINARY, Finished, Invocation, assert_within, from_ci, loadc
 use crate::mock::{Mock, Reply};
 
 /// More slots serve more, and the last setting pays for them with four GPUs.
-const DRY_CASE: &str = r#"
+pub const DRY_CASE: &str = r#"
 gpu-count = "{matrix.machine.gpus}"
 target = "sim:slots={matrix.machine.slots},decode-step={matrix.step}"
 

@@ -7,5 +7,5 @@ export default [
   { languageOptions: { globals: readonly("console TextDecoder") } },
   { files: ["**/*.cjs"], languageOptions: { globals: readonly("Buffer __dirname fetch process") } },
   // The type checker knows the browser's names.
-  { files: ["page/*.js"], rules: { "no-undef": "off" } },
+  { files: ["page/**/*.js"], rules: { "no-undef": "off" } },
 ];

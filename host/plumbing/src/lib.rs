@@ -8,6 +8,7 @@
 //! | [`descriptors`] | Makes room for many open sockets. |
 //! | [`files`] | Reads users' files within a limit, writes ours atomically, and finds the cache folder. It also has the checksum that is stored in files. |
 //! | [`http`] | Makes the HTTP calls that are no part of a measurement, such as downloads. |
+//! | [`prometheus`] | Writes a page of metrics. |
 //! | [`secrets`] | Removes keys from any text that is shown or stored. |
 //!
 //! Add a function here when two crates above need it and it knows nothing of benchmarks. Prefer a
@@ -22,4 +23,5 @@ mod checksum;
 pub mod descriptors;
 pub mod files;
 pub mod http;
+pub mod prometheus;
 pub mod secrets;

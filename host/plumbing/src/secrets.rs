@@ -11,6 +11,14 @@ pub const REDACTED: &str = "REDACTED";
 const MIN_SECRET_CHARS: usize = 6;
 const MAX_MESSAGE_CHARS: usize = 500;
 
+pub fn names_a_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    name.ends_with("token")
+        || ["key", "secret", "password", "auth", "credential"]
+            .iter()
+            .any(|word| name.contains(word))
+}
+
 /// Every text that may be a key.
 #[derive(Clone, Default)]
 pub struct Secrets(Vec<String>);
@@ -56,6 +64,10 @@ impl Secrets {
     /// A server's text as one short line without keys. They go first, or the cut might split one.
     pub fn clean(&self, text: &str) -> String {
         printable(&self.hide(text), MAX_MESSAGE_CHARS)
+    }
+
+    pub fn are_in(&self, text: &str) -> bool {
+        self.0.iter().any(|secret| text.contains(secret))
     }
 
     pub fn hide(&self, text: &str) -> String {

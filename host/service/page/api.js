@@ -1,72 +1,95 @@
-// Requests to the service, and the shapes of its answers.
+// Requests to the service.
 
-/**
- * @typedef {{ team: string, is_admin: boolean }} Caller
- * @typedef {{ output_tokens_per_s: ?number, inputs_per_s?: number, audio_s_per_s?: number,
- *   requests_per_s: ?number, ttft_p50_ms: ?number, tpot_p50_ms: ?number,
- *   stage: string, warnings: string[], cancelled?: number, classes?: Part[], targets?: Part[], tags?: Part[],
- *   checks?: Check[] }} Summary
- * @typedef {{ name: string, requests_per_s: ?number, output_tokens_per_s: ?number, ttft_p50_ms: ?number,
- *   ttft_p99_ms: ?number, tpot_p50_ms: ?number, e2e_p50_ms: ?number, succeeded: number, failed: number,
- *   cancelled?: number, attainment: ?number }} Part
- * @typedef {{ name: string, passed: number, failed: number, skipped: number }} Check
- * @typedef {{ id: number, name: string, description: ?string, team: string, target: ?string, model_name: ?string,
- *   profile: ?string, dataset_name: ?string, request_rate: ?number, total_requests: ?number,
- *   dataset_input_tokens: ?number, dataset_output_tokens: ?number, dataset_seed: ?number, gpu_summary: ?string,
- *   publisher: ?{ host: string }, state: string, progress: ?number, message: ?string, created_at: string,
- *   ended_at: ?string, summary: ?Summary }} Benchmark
- * @typedef {Benchmark & { parameters: Record<string, unknown>, scenario: Record<string, unknown> }} Whole
- * @typedef {{ name: string, type: string, help: string, default: unknown, required: boolean, list: boolean,
- *   choices: string[] }} Parameter
- * @typedef {{ id: ?number, name: string, team: ?string, shared_with: string[], kind: string, version: string,
- *   summary: string, source: string, parameters: Parameter[] }} Plugin
- * @typedef {{ id: number, name: string, url: string, api: ?string, model: string, kind: string, has_key: boolean,
- *   other_models: string[], machines: { name: string }[], metrics_url: ?string, teams: string[] }} Target
- * @typedef {{ id: number, name: string, format: string, rows: number }} Dataset
- */
+import { parseJson } from "./json.js";
+import { token } from "./token.js";
 
-const TOKEN_KEY = "loadcell-token";
+/** Says after each request how it went, with the event `answered`, `unreachable` or `unknown-token`. */
+export const connection = new EventTarget();
+
+/** What a proxy answers for a service that is away. */
+const GATEWAY_STATUSES = [502, 503, 504];
 
 export class Refusal extends Error {
   /** @param {number} status @param {{ message?: string, problems?: { field: string, reason: string }[] }} body */
   constructor(status, body) {
-    super(body.message ?? `the service answers ${status}`);
+    super(body.message ?? `The service answers ${status}. Try again in a moment.`);
     this.status = status;
     this.problems = body.problems ?? [];
   }
 }
 
-/** @param {?string} token */
-export function keepToken(token) {
-  if (token === null) localStorage.removeItem(TOKEN_KEY);
-  else localStorage.setItem(TOKEN_KEY, token);
-}
-
-export const hasToken = () => localStorage.getItem(TOKEN_KEY) !== null;
+/** Whether asking again may help. @param {unknown} error */
+export const mayPass = (error) => error instanceof TypeError || (error instanceof Refusal && error.status >= 429);
 
 /**
  * A file is sent as it is, and any other body as JSON.
  * @param {string} method @param {string} path @param {unknown} [body] @param {AbortSignal} [signal]
  */
 export async function send(method, path, body, signal) {
+  const tell = (/** @type {string} */ event) => connection.dispatchEvent(new Event(event));
   const response = await fetch(`api/v1${path}`, {
     method,
     signal,
-    headers: { authorization: `Bearer ${encodeURI(localStorage.getItem(TOKEN_KEY) ?? "")}` },
+    headers: { authorization: `Bearer ${encodeURI(token())}` },
     body: body instanceof Blob || body === undefined ? body : JSON.stringify(body),
+  }).catch((error) => {
+    if (error instanceof TypeError) tell("unreachable");
+    throw error;
   });
-  if (!response.ok) throw new Refusal(response.status, await response.json().catch(() => ({})));
+  const refusal = response.ok ? null : await response.json().catch(() => ({}));
+  tell(GATEWAY_STATUSES.includes(response.status) && !refusal.problems ? "unreachable" : "answered");
+  if (response.status === 401) tell("unknown-token");
+  if (!response.ok) throw new Refusal(response.status, refusal);
   return response;
 }
 
 /** @param {string} path @param {AbortSignal} [signal] */
-export const get = async (path, signal) => (await send("GET", path, undefined, signal)).json();
+export const get = async (path, signal) => parseJson(await (await send("GET", path, undefined, signal)).text());
 
 /** @param {string} path */
 export const items = async (path) => (await get(path)).items;
 
 /** @param {number} ms */
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/**
+ * Waits for a service that is away for a while.
+ * @template Answer @param {() => Promise<Answer>} ask @param {AbortSignal} signal
+ */
+export async function patiently(ask, signal) {
+  for (;;) {
+    try {
+      return await ask();
+    } catch (error) {
+      if (!mayPass(error)) throw error;
+    }
+    await pause(1000);
+    signal.throwIfAborted();
+  }
+}
+
+/**
+ * Gives a function that has `load` run soon. Changes come in bursts, and each burst costs one request.
+ * @param {() => Promise<void>} load @param {AbortSignal} signal
+ */
+export function refresher(load, signal) {
+  let isStale = false;
+  let isLoading = false;
+  return async () => {
+    isStale = true;
+    if (isLoading) return;
+    isLoading = true;
+    try {
+      while (isStale) {
+        isStale = false;
+        await patiently(load, signal);
+        await pause(250);
+      }
+    } finally {
+      isLoading = false;
+    }
+  };
+}
 
 /**
  * Reads a stream, and opens it again if it breaks. It is closed while the tab is hidden, since a
@@ -90,7 +113,7 @@ export async function follow(path, signal, take, isOver = () => false) {
       }
       if (reader && isOver()) return;
     } catch (error) {
-      if (error instanceof Refusal && error.status < 429) throw error;
+      if (error instanceof Refusal && !mayPass(error)) throw error;
     } finally {
       attempt.abort();
     }

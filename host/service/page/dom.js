@@ -1,12 +1,12 @@
 // The parts that views are made of. Text only ever becomes a text node, so no name can be markup.
 
-import { Refusal } from "./api.js";
+import { send } from "./api.js";
+import { complain, confirmDone, notify } from "./notices.js";
 
 /**
  * @typedef {Node | string | null | undefined | false} Child
- * @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Control
- * @typedef {{ me: import("./api.js").Caller, parts: string[], query: URLSearchParams, signal: AbortSignal,
- *   reload: () => void }} Visit
+ * @typedef {{ me: import("./types.js").Caller, parts: string[], query: URLSearchParams, signal: AbortSignal,
+ *   memory: import("./memory.js").Memory, reload: () => void }} Visit
  */
 
 /** @param {Child[]} children @returns {(Node | string)[]} */
@@ -23,21 +23,42 @@ export function h(tag, properties, ...children) {
   return element;
 }
 
-/** @param {string} text */
-export function notify(text) {
-  document.getElementById("notice")?.replaceChildren(...present([text]));
-}
-
-/** @param {unknown} error */
-export function complain(error) {
-  if (!(error instanceof Error) || error.name === "AbortError") return;
-  notify(error instanceof TypeError ? "The service does not answer. Try again in a moment." : error.message);
-}
-
-/** @param {string} label @param {() => unknown} act */
+/** It shows that it is busy until `act` is done, and takes no second press meanwhile. @param {string} label @param {() => unknown} act */
 export function button(label, act) {
-  const onclick = () => Promise.resolve(notify("")).then(act).catch(complain);
-  return h("button", { type: "button", onclick }, label);
+  const element = h("button", { type: "button" }, label);
+  element.onclick = async () => {
+    if (element.ariaBusy) return;
+    notify("");
+    element.ariaBusy = "true";
+    await Promise.resolve().then(act).catch(complain);
+    element.ariaBusy = null;
+  };
+  return element;
+}
+
+/** A button in a table's row, which says whose it is to a screen reader. @param {string} verb @param {string} name @param {() => unknown} act */
+export const rowButton = (verb, name, act) => Object.assign(button(verb, act), { ariaLabel: `${verb} ${name}` });
+
+/** @param {string} verb @param {string} name @param {string} href */
+export const opener = (verb, name, href) => h("a", { className: "button", href, ariaLabel: `${verb} ${name}` }, verb);
+
+/**
+ * @param {"Delete" | "Revoke"} verb @param {string} name @param {string} path @param {() => void} after
+ * @param {string} [consequence]
+ */
+export function remover(verb, name, path, after, consequence = "") {
+  return rowButton(verb, name, async () => {
+    if (!confirm(`${verb} “${name}”? ${consequence}`)) return;
+    await send("DELETE", path);
+    confirmDone(`${verb}d “${name}”.`);
+    after();
+  });
+}
+
+/** A fact with no value is left out. @param {[string, Child][]} entries */
+export function facts(entries) {
+  const known = entries.filter(([, value]) => value);
+  return h("dl", {}, ...known.map(([term, value]) => h("div", {}, h("dt", {}, term), h("dd", {}, value))));
 }
 
 /** @param {...Child} children */
@@ -45,94 +66,6 @@ export const row = (...children) => h("div", { className: "row" }, ...children);
 
 /** @param {Child} main @param {...Child} more Shown smaller, below it. */
 export const noted = (main, ...more) => h("div", {}, main, ...present(more).map((note) => h("small", {}, note)));
-
-/** @param {string} name @param {unknown} [value] @param {Partial<HTMLInputElement>} [more] */
-export const input = (name, value, more) => h("input", { name, value: String(value ?? ""), ...more });
-
-/** @param {string} name @param {(string | [string, string])[]} choices Values, with any labels. @param {unknown} [chosen] */
-export function select(name, choices, chosen) {
-  const pairs = choices.map((choice) => (typeof choice === "string" ? [choice, choice] : choice));
-  return h(
-    "select",
-    { name },
-    ...pairs.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
-  );
-}
-
-let fieldCount = 0;
-
-/** @param {string} label @param {Control} control @param {string} [help] */
-export function field(label, control, help) {
-  control.id = `field-${++fieldCount}`;
-  control.setAttribute("aria-describedby", `${control.id}-notes`);
-  const notes = h("div", { id: `${control.id}-notes` }, h("p", { className: "problem" }), help && h("small", {}, help));
-  return h("div", { className: "field" }, h("label", { htmlFor: control.id }, label), control, notes);
-}
-
-/** @param {string} legend @param {...Child} fields */
-export const group = (legend, ...fields) => h("fieldset", {}, h("legend", {}, legend), ...fields);
-
-/** @param {string} name @param {unknown} value */
-export const jsonArea = (name, value) =>
-  h("textarea", { name, rows: 3, spellcheck: false, value: JSON.stringify(value) });
-
-/** What a form holds, by its controls' names. */
-export class Entries extends FormData {
-  /** Null if it is empty. @param {string} name */
-  text(name) {
-    return String(this.get(name) ?? "").trim() || null;
-  }
-
-  /** @param {string} name */
-  list(name) {
-    return (this.text(name) ?? "").split(",").flatMap((item) => item.trim() || []);
-  }
-
-  /** @param {string} name @param {unknown} empty */
-  json(name, empty) {
-    try {
-      return JSON.parse(this.text(name) ?? JSON.stringify(empty));
-    } catch (error) {
-      throw new Refusal(422, { problems: [{ field: name, reason: `this is not JSON: ${error}` }] });
-    }
-  }
-}
-
-/**
- * A refusal's problems are shown at the controls that are named like their fields.
- * @param {string} action @param {(entries: Entries) => Promise<unknown>} submit @param {...Child} children
- */
-export function form(action, submit, ...children) {
-  const general = h("p", { className: "problem", role: "alert" });
-  const element = h("form", {}, ...children, general, h("button", { className: "primary" }, action));
-  element.onsubmit = async (event) => {
-    event.preventDefault();
-    if (element.ariaBusy) return;
-    element.ariaBusy = "true";
-    element.querySelectorAll(".problem").forEach((note) => note.replaceChildren());
-    element.querySelectorAll("[aria-invalid]").forEach((control) => control.removeAttribute("aria-invalid"));
-    try {
-      await submit(new Entries(element));
-    } catch (error) {
-      if (error instanceof Refusal) showProblems(element, general, error);
-      else complain(error);
-    }
-    element.ariaBusy = null;
-  };
-  return element;
-}
-
-/** @param {HTMLFormElement} element @param {HTMLElement} general @param {Refusal} refusal */
-function showProblems(element, general, { problems, message }) {
-  if (problems.length === 0) general.append(message);
-  for (const { field, reason } of problems.toReversed()) {
-    const [own, outer] = [field, field.split(/[.[]/)[0]].map((name) => element.elements.namedItem(name));
-    const control = [own, outer].find((control) => control instanceof HTMLElement);
-    (control?.parentElement?.querySelector(".problem") ?? general).prepend(own ? `${reason} ` : `${field}: ${reason} `);
-    control?.setAttribute("aria-invalid", "true");
-    control?.focus();
-  }
-}
 
 /**
  * @template Item

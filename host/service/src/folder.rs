@@ -17,7 +17,7 @@ pub const RUN_FOLDER: &str = "run";
 /// It holds links to the data set and the plugins, so that deleting those does not break a waiting run.
 pub const INPUTS_FOLDER: &str = "inputs";
 
-const DATABASE_FILE: &str = "loadcell.db";
+pub const DATABASE_FILE: &str = "loadcell.db";
 const LOCK_FILE: &str = "loadcell.db.lock";
 const SCRATCH_FOLDER: &str = "half-written";
 
@@ -55,9 +55,13 @@ impl DataFolder {
         ] {
             create_private_folder(&path.join(name)).with_context(cannot_write)?;
         }
-        // The database holds the targets' keys, so it is created here with a mode that SQLite would not give it.
+        // The database is created here, with a mode that SQLite would not give it.
         open_private_file(&path.join(DATABASE_FILE)).with_context(cannot_write)?;
         Ok(folder)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn database(&self) -> PathBuf {
@@ -80,15 +84,17 @@ impl DataFolder {
 
     /// Takes the folder's path out of an error's text, since teams need not know it.
     pub fn hide_path(&self, text: &str) -> String {
-        text.replace(&format!("{}/", self.path.display()), "")
+        let path = self.path.display().to_string();
+        text.replace(&format!("{path}/"), "")
+            .replace(&path, "the data folder")
     }
 }
 
-fn create_private_folder(path: &Path) -> io::Result<()> {
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-fn open_private_file(path: &Path) -> io::Result<File> {
+pub fn open_private_file(path: &Path) -> io::Result<File> {
     File::options()
         .append(true)
         .create(true)

@@ -2,11 +2,14 @@
 
 use std::fmt::Display;
 
+use serde::{Deserialize, Serialize};
+
+use crate::disk::tells_of_a_full_disk;
 use loadcell_client::api::{Problem, RefusalBody};
 
 const MAX_PROBLEMS: usize = 50;
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Refusal {
     /// The HTTP status of the reply.
     pub status: u16,
@@ -29,6 +32,13 @@ impl Refusal {
         Self::new(404, "there is no such thing, or it is not your team's")
     }
 
+    pub fn disk_full() -> Self {
+        Self::new(
+            507,
+            "the service's disk is full; delete some benchmarks, or tell an admin",
+        )
+    }
+
     pub fn of_field(field: &str, reason: impl Display) -> Self {
         Self::of_problems(vec![Problem::new(field, reason)])
     }
@@ -44,6 +54,27 @@ impl Refusal {
             message: lines.join("; "),
             problems,
         }
+    }
+
+    /// Whether it may pass. Any other refusal would come again.
+    pub fn is_the_services_fault(&self) -> bool {
+        self.status >= 500
+    }
+
+    /// The message without the name of its field.
+    pub fn reason(&self) -> &str {
+        self.problems
+            .first()
+            .map_or(&self.message, |problem| &problem.reason)
+    }
+
+    /// The same refusal, with each of its texts put through `edit`.
+    pub fn edited(mut self, edit: impl Fn(&str) -> String) -> Self {
+        self.message = edit(&self.message);
+        for problem in &mut self.problems {
+            problem.reason = edit(&problem.reason);
+        }
+        self
     }
 
     pub fn with_status(self, status: u16) -> Self {
@@ -72,9 +103,14 @@ impl Refusal {
 /// Any other error is the service's own fault.
 impl<E: Into<anyhow::Error>> From<E> for Refusal {
     fn from(error: E) -> Self {
-        let error = error.into();
-        let message = format!("{error:#}. Ask the admin to check the service's disk and log");
-        Self::new(500, message)
+        let cause = format!("{:#}", error.into());
+        if tells_of_a_full_disk(&cause) {
+            return Self::disk_full();
+        }
+        Self::new(
+            500,
+            format!("{cause}. Ask the admin to check the service's disk and log"),
+        )
     }
 }
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::api;
+use crate::api::{self, Tls};
+use crate::chores;
 use crate::queue::Queue;
 use crate::records::{ADMIN, Token};
 use crate::resources::{Policy, Resources};
@@ -35,8 +36,19 @@ impl Service {
     }
 
     /// Carries out the queue and answers requests. It returns only with an error.
-    pub fn serve(self, listener: TcpListener) -> Result<()> {
+    pub fn serve(self, listener: TcpListener, tls: Option<Tls>) -> Result<()> {
         let queue = Queue::start(self.resources.clone())?;
-        api::serve(&self.resources, &queue, listener)
+        yield_to_runs();
+        chores::start(&self.resources, &queue)?;
+        api::serve(self.resources, queue, listener, tls)
+    }
+}
+
+/// On Linux each thread has a priority of its own, and passes it on. So this lowers that of the chores
+/// and the requests, and leaves the queue's thread, from which the runs inherit theirs.
+fn yield_to_runs() {
+    if cfg!(target_os = "linux") {
+        // SAFETY: The call takes and gives only a number.
+        unsafe { nix::libc::nice(5) };
     }
 }

@@ -2,6 +2,8 @@
 
 use std::io::IsTerminal;
 
+use loadcell_results::compare::Verdict;
+
 /// Each has its number in the terminal's escape code.
 #[derive(Clone, Copy)]
 pub enum Colour {
@@ -11,6 +13,14 @@ pub enum Colour {
 }
 
 impl Colour {
+    pub fn of(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Pass => Self::Green,
+            Verdict::Fail => Self::Red,
+            Verdict::Undecided => Self::Yellow,
+        }
+    }
+
     /// Gives the text as it should be written to that stream.
     pub fn paint(self, text: &str, stream: &impl IsTerminal) -> String {
         let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());

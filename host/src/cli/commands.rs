@@ -9,11 +9,11 @@ use clap_complete::Shell;
 
 use super::output::{self, BAD_INPUT, SUCCEEDED, complain};
 use super::{
-    data, manifest, plugin, publish, record, results, resume, run, run_arguments, serve,
+    backup, data, manifest, plugin, publish, record, results, resume, run, run_arguments, serve,
     service_child, sim, suite, translate, tune,
 };
 use loadcell_plugin::{COMPILE_COMMAND, Runtime};
-use loadcell_service::{REHEARSE_COMMAND, RUN_COMMAND};
+use loadcell_service::{ANALYSE_COMMAND, REHEARSE_COMMAND, RUN_COMMAND};
 
 /// Runs the command that `arguments` give, the program's name first.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
@@ -48,6 +48,7 @@ fn command() -> Command {
         .subcommand(manifest::command())
         .subcommand(serve::command())
         .subcommand(publish::command())
+        .subcommand(backup::command())
         .subcommand(plugin::command())
         .subcommand(sim::command())
         .subcommand(
@@ -65,9 +66,10 @@ fn dispatch(arguments: Vec<OsString>) -> Result<u8> {
     match arguments.get(1).and_then(|word| word.to_str()) {
         // The flags of `run` depend on its profile, so it parses them itself.
         Some("run") => run::run(&arguments[2..]),
-        // loadcell starts itself with the next three, which `--help` does not show.
+        // loadcell starts itself with the next four, which `--help` does not show.
         Some(RUN_COMMAND) => service_child::run(),
         Some(REHEARSE_COMMAND) => service_child::rehearse(),
+        Some(ANALYSE_COMMAND) => Ok(loadcell_service::analyse()),
         Some(COMPILE_COMMAND) => {
             Runtime::new()?.serve_as_compiler()?;
             Ok(SUCCEEDED)
@@ -91,6 +93,7 @@ fn run_subcommand(matches: &ArgMatches) -> Result<u8> {
         Some(("manifest", matches)) => manifest::print(matches),
         Some(("serve", matches)) => serve::serve(matches),
         Some(("publish", matches)) => publish::publish(matches),
+        Some(("backup", matches)) => backup::back_up(matches),
         Some(("report", matches)) => results::report(matches),
         Some(("compare", matches)) => results::compare(matches),
         Some(("schema", matches)) => results::schema(matches),

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod backup;
 mod colour;
 mod commands;
 mod data;

@@ -120,6 +120,7 @@ pub fn run(matches: &ArgMatches) -> Result<u8> {
         folder: PathBuf::new(),
         is_locked: false,
         allows_plain_http: switch("plain-http"),
+        logs_in: true,
         log: Arc::new(note),
     };
     let folder = path("DIR").unwrap_or(Path::new("."));

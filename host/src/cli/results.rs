@@ -121,13 +121,8 @@ pub fn compare(matches: &ArgMatches) -> Result<u8> {
 
 /// The table opens with the verdict.
 fn with_first_word_painted(table: &str, verdict: Verdict) -> String {
-    let colour = match verdict {
-        Verdict::Pass => Colour::Green,
-        Verdict::Fail => Colour::Red,
-        Verdict::Undecided => Colour::Yellow,
-    };
     let (word, rest) = table.split_at(table.find(':').unwrap_or(0));
-    colour.paint(word, &std::io::stdout()) + rest
+    Colour::of(verdict).paint(word, &std::io::stdout()) + rest
 }
 
 pub fn schema(matches: &ArgMatches) -> Result<u8> {

@@ -9,10 +9,10 @@ use anyhow::Result;
 use super::output::{self, BAD_INPUT, FAILED, INTERRUPTED, SUCCEEDED, complain, note, status_of};
 use super::progress::Progress;
 use super::run_arguments::{read_scenario, with_target_named};
-use super::{signals, summary};
+use super::{publish, signals, summary};
 use crate::prometheus::Exporter;
 use loadcell_client::api::{Spec, State};
-use loadcell_client::publish::{Ending, Listener, Publication, Tracker, not_published};
+use loadcell_client::publish::{Ending, Listener, Publication, Published, Tracker, not_published};
 use loadcell_core::report::{Report, Status};
 use loadcell_engine::cluster::{Follower, Followers, Role};
 use loadcell_engine::run::{Finished, Interrupt, Observer, RunSetup, Silence};
@@ -36,6 +36,7 @@ pub fn run(arguments: &[OsString]) -> Result<u8> {
 pub fn carry_out(scenario: Scenario, resumed: Option<&Path>) -> Result<u8> {
     let prints_json = scenario.prints_json;
     let is_dry = scenario.is_dry();
+    let judge = scenario.publish_to.clone().filter(|to| to.awaits_verdict);
     let console: Arc<dyn Observer> = if scenario.is_quiet {
         Arc::new(Silence)
     } else {
@@ -72,7 +73,7 @@ pub fn carry_out(scenario: Scenario, resumed: Option<&Path>) -> Result<u8> {
     };
     let setup = RunSetup {
         observer,
-        interrupt,
+        interrupt: interrupt.clone(),
         resumed,
         followers,
     };
@@ -93,10 +94,12 @@ pub fn carry_out(scenario: Scenario, resumed: Option<&Path>) -> Result<u8> {
         let command = shell_command(["loadcell", "resume", &folder].into_iter());
         console.note(&format!("To go on: {command}"));
     }
-    if let Some(publication) = publication {
-        publish_result(publication, &finished, &*console);
-    }
-    Ok(exit_status(&finished, is_printed))
+    let published =
+        publication.and_then(|publication| publish_result(publication, &finished, &*console));
+    Ok(match (exit_status(&finished, is_printed), judge) {
+        (SUCCEEDED, Some(judge)) => publish::status_by_verdict(&judge, published, &interrupt),
+        (status, _) => status,
+    })
 }
 
 fn follow(role: &Role, scenario: &Scenario, interrupt: &Interrupt) -> u8 {
@@ -127,16 +130,17 @@ fn begin_publication(
     let destination = scenario.publish_to.as_ref()?;
     let profile = &scenario.profile.plugin.description.name;
     let usual_name = || format!("{profile} {}", loadcell_engine::run::now());
-    let labels = Spec {
+    let spec = Spec {
         name: destination.name.clone().unwrap_or_else(usual_name),
         profile: Some(profile.clone()),
         model_name: scenario.model.clone(),
+        labels: scenario.labels.clone(),
         ..Spec::default()
     };
     let console = console.clone();
     Some(Publication::begin(
         destination,
-        labels,
+        spec,
         interrupt.clone(),
         Arc::new(move |line| console.note(line)),
     ))
@@ -148,17 +152,24 @@ fn publish_error(publication: Publication, error: &anyhow::Error) {
         state: State::Error,
         message: format!("{error:#}"),
         folder: None,
+        tuning: None,
     });
 }
 
-fn publish_result(publication: Publication, finished: &Finished, console: &dyn Observer) {
+fn publish_result(
+    publication: Publication,
+    finished: &Finished,
+    console: &dyn Observer,
+) -> Option<Published> {
     publication
         .outbox
         .line(summary::figures(&finished.report).trim_end());
-    match publication.end(Ending::of_report(&finished.report, finished.folder.clone())) {
-        Ok(address) => console.note(&format!("Published: {address}")),
-        Err(cause) => note(&not_published(&cause, &finished.folder)),
+    let ended = publication.end(Ending::of_report(&finished.report, finished.folder.clone()));
+    match &ended {
+        Ok(published) => console.note(&format!("Published: {}", published.address)),
+        Err(cause) => note(&not_published(cause, &finished.folder)),
     }
+    ended.ok()
 }
 
 /// Tells whether standard output took it.

@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use clap::{Arg, ArgMatches, Command, value_parser};
 
 use super::flags::{option, switch};
 use super::output::{self, FAILED, INTERRUPTED, SUCCEEDED, complain, note};
-use super::signals;
 use super::summary::wrap;
+use super::{publish, signals};
+use loadcell_client::publish::not_published;
 use loadcell_core::text::counted;
+use loadcell_engine::scenario::Destination;
 use loadcell_plugin::Log;
 use loadcell_suite::launch::stop_leftovers;
 use loadcell_suite::tune::{self, Journal, RankBy, Ranking, TuneCase, render};
@@ -24,6 +26,7 @@ pub fn command() -> Command {
             switch("list", "Check and list the settings, say how long they may take, and run none"),
             option("rank-by", "WHAT", "Goodput for each unit of cost, for each GPU, or in all; by default the first that the case states").value_parser(["cost", "gpu", "goodput"]),
             option("rounds", "N", "The most times that the leaders are measured again").value_parser(value_parser!(u8).range(1..=20)).default_value("3"),
+            option("publish", "URL", "A `loadcell serve` to send the ranking to, with the token in LOADCELL_TOKEN"),
         ])
 }
 
@@ -44,6 +47,11 @@ pub fn run(matches: &ArgMatches) -> Result<u8> {
         return Ok(SUCCEEDED);
     }
 
+    let destination = matches
+        .get_one::<String>("publish")
+        .map(|url| Destination::new(url, None, None))
+        .transpose()
+        .map_err(|reason| anyhow!("--publish: {reason}"))?;
     let out = matches.get_one::<PathBuf>("out").map(PathBuf::as_path);
     let mut journal = Journal::open(out, &case)?;
     let interrupt = signals::interrupt()?;
@@ -65,6 +73,12 @@ pub fn run(matches: &ArgMatches) -> Result<u8> {
         }
     };
     output::print(&closing(&ranking, &journal))?;
+    if let Some(destination) = &destination {
+        match publish::send_saved(&journal.folder, destination) {
+            Ok(published) => note(&format!("Published: {}", published.address)),
+            Err(error) => note(&not_published(&format!("{error:#}"), &journal.folder)),
+        }
+    }
     Ok(match ranking.best() {
         _ if !ranking.is_complete() => INTERRUPTED,
         Some(_) => SUCCEEDED,

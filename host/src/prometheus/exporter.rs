@@ -18,7 +18,6 @@ use loadcell_engine::run::{Observer, Opening};
 use loadcell_plumbing::http::block_on;
 
 const COPY_EVERY: Duration = Duration::from_secs(1);
-const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub struct Exporter {
     figures: Arc<Mutex<Figures>>,
@@ -94,7 +93,10 @@ fn router(figures: Arc<Mutex<Figures>>, labels: BTreeMap<String, String>) -> Rou
     let scrape = move || {
         let figures = lock(&figures);
         let text = page::render(&figures.of_run(), figures.stage.as_ref(), &labels);
-        std::future::ready(([(CONTENT_TYPE, TEXT_FORMAT)], text))
+        std::future::ready((
+            [(CONTENT_TYPE, loadcell_plumbing::prometheus::MEDIA_TYPE)],
+            text,
+        ))
     };
     Router::new().route("/metrics", get(scrape))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::figures::{BOUNDS_MS, Counts, Histogram, LATENCIES, Latency, STATUSES};
+use loadcell_plumbing::prometheus::Page;
 
 const MS_PER_S: f64 = 1000.0;
 
@@ -60,53 +61,19 @@ pub fn render(counts: &Counts, stage: Option<&Stage>, labels: &BTreeMap<String, 
     );
     page.add("", &[], counts.output_tokens);
     for (latency, histogram) in LATENCIES.iter().zip(&counts.latencies) {
-        page.add_histogram(latency, histogram);
+        add_histogram(&mut page, latency, histogram);
     }
     page.text
 }
 
-#[derive(Default)]
-struct Page {
-    text: String,
-    /// The metric that samples are added to.
-    metric: String,
-}
-
-impl Page {
-    fn open(&mut self, name: &str, kind: &str, help: &str) {
-        let metric = format!("loadcell_{name}");
-        self.text += &format!("# HELP {metric} {help}\n# TYPE {metric} {kind}\n");
-        self.metric = metric;
+fn add_histogram(page: &mut Page, latency: &Latency, histogram: &Histogram) {
+    let name = format!("{}_seconds", latency.name);
+    page.open(&name, "histogram", latency.help);
+    for (bound_ms, count) in BOUNDS_MS.into_iter().zip(histogram.counts) {
+        let bound_s = (bound_ms / MS_PER_S).to_string();
+        page.add("_bucket", &[("le", &bound_s)], count);
     }
-
-    fn add(&mut self, suffix: &str, labels: &[(&str, &str)], value: f64) {
-        self.text.extend([&self.metric, suffix]);
-        if !labels.is_empty() {
-            let pair = |(name, text): &(&str, &str)| format!("{name}=\"{}\"", escaped(text));
-            let pairs: Vec<_> = labels.iter().map(pair).collect();
-            self.text += &format!("{{{}}}", pairs.join(","));
-        }
-        self.text += &format!(" {value}\n");
-    }
-
-    fn add_histogram(&mut self, latency: &Latency, histogram: &Histogram) {
-        self.open(
-            &format!("{}_seconds", latency.name),
-            "histogram",
-            latency.help,
-        );
-        for (bound_ms, count) in BOUNDS_MS.into_iter().zip(histogram.counts) {
-            let bound_s = (bound_ms / MS_PER_S).to_string();
-            self.add("_bucket", &[("le", &bound_s)], count);
-        }
-        self.add("_bucket", &[("le", "+Inf")], histogram.count);
-        self.add("_sum", &[], histogram.sum_ms / MS_PER_S);
-        self.add("_count", &[], histogram.count);
-    }
-}
-
-fn escaped(text: &str) -> String {
-    text.replace('\\', r"\\")
-        .replace('"', "\\\"")
-        .replace('\n', r"\n")
+    page.add("_bucket", &[("le", "+Inf")], histogram.count);
+    page.add("_sum", &[], histogram.sum_ms / MS_PER_S);
+    page.add("_count", &[], histogram.count);
 }

@@ -6,9 +6,9 @@ use serde_json::{Map, Value};
 use super::length::Length;
 use super::options::Options;
 use loadcell_core::text::printable;
-use loadcell_engine::scenario::names_a_secret;
 use loadcell_plumbing::address::{parse_url, without_secrets};
 use loadcell_plumbing::secrets::REDACTED;
+use loadcell_plumbing::secrets::names_a_secret;
 
 /// A server has these routes unless a command says otherwise, and `--api` chooses among them.
 const USUAL_ROUTES: [&str; 6] = [

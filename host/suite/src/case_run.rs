@@ -249,7 +249,7 @@ fn copy_case(found: &Found, folder: &Path) -> Result<()> {
 fn without_secret_lines(text: &str) -> String {
     let is_secret = |line: &str| {
         line.split(['=', ':', '"', '\'', ' '])
-            .any(loadcell_engine::scenario::names_a_secret)
+            .any(loadcell_plumbing::secrets::names_a_secret)
             || line.contains('@')
     };
     text.lines()

@@ -57,9 +57,10 @@ pub fn run(
         state,
         message: summary(record),
         folder: folder.clone(),
+        tuning: None,
     });
     record.results.notes.push(match (ended, folder) {
-        (Ok(address), _) => format!("Published: {address}"),
+        (Ok(published), _) => format!("Published: {}", published.address),
         (Err(cause), Some(folder)) => not_published(&cause, &folder),
         (Err(cause), None) => format!("warning: it is not published ({cause})."),
     });

@@ -93,6 +93,31 @@ impl Reply {
             .filter(|answer| !answer.is_empty())
     }
 
+    /// The kept output, and the parts of its calls.
+    pub fn texts(&self) -> impl Iterator<Item = &String> {
+        let calls = self.tool_calls.iter();
+        let of_calls = calls.flat_map(|call| [&call.id, &call.name, &call.arguments]);
+        self.text.iter().chain(of_calls)
+    }
+
+    /// Puts each of [`Self::texts`] through `edit`, and keeps the places within the output right.
+    pub fn edit_texts(&mut self, edit: impl Fn(&str) -> String) {
+        if let Some(text) = &self.text {
+            let reasoning = edit(self.reasoning().unwrap_or_default());
+            let answer = edit(self.answer_before_calls().unwrap_or_default());
+            let calls = self.calls_from_byte.and_then(|start| text.get(start..));
+            let edited = [&*reasoning, &answer, &edit(calls.unwrap_or_default())].concat();
+            self.reasoning_bytes = reasoning.len();
+            self.calls_from_byte = calls.map(|_| reasoning.len() + answer.len());
+            self.text = Some(edited);
+        }
+        for call in &mut self.tool_calls {
+            for text in [&mut call.id, &mut call.name, &mut call.arguments] {
+                *text = edit(text);
+            }
+        }
+    }
+
     /// When the last token was written, whether or not it had a chunk.
     pub fn last_token_ns(&self) -> Option<u64> {
         self.silent_tail

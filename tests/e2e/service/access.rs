@@ -55,12 +55,24 @@ fn every_route_is_closed_to_those_without_a_token_and_to_other_teams() {
             component("plugins/bundle/sweep.wasm"),
         )
         .json(201);
-    let before = owner.when_in(&owner.create(brief("private")), "completed");
+    let path = owner.create(brief("private"));
+    owner.verdicts(&path);
+    let before = owner.get(&path).json(200);
+    owner
+        .post("/series", json!({ "name": "private" }))
+        .json(201);
+    let schedule = json!({ "when": "0 0 29 2 *", "benchmark": brief("private") });
+    owner.post("/schedules", schedule).json(201);
+    let webhook = json!({ "name": "private", "url": server.url });
+    service.admin.post("/webhooks", webhook).json(201);
 
     // A route that is not named here must be 404, so that a new one cannot be left open by mistake.
     let open = ["GET /health", "GET /openapi.json"];
     let of_any_team = [
         "GET /me",
+        "GET /metrics",
+        "GET /series",
+        "GET /schedules",
         "GET /benchmarks",
         "GET /targets",
         "GET /datasets",
@@ -69,6 +81,8 @@ fn every_route_is_closed_to_those_without_a_token_and_to_other_teams() {
     let of_new_things = [
         "POST /benchmarks",
         "POST /benchmarks/import",
+        "POST /series",
+        "POST /schedules",
         "POST /plugins",
         "POST /plugins/oci",
     ];
@@ -79,7 +93,7 @@ fn every_route_is_closed_to_those_without_a_token_and_to_other_teams() {
         "GET /targets/1",
     ];
     let routes = operations(&owner);
-    assert!(routes.len() > 30);
+    assert!(routes.len() > 50);
     for (route, _) in &routes {
         let (route, (method, path)) = (route.as_str(), route.split_once(' ').unwrap());
         let path = path.replace("compare", "compare?ids=1,1");
@@ -106,7 +120,9 @@ fn every_route_is_closed_to_those_without_a_token_and_to_other_teams() {
         } else if of_any_team.contains(&route) || open.contains(&route) {
             let text = ask(&stranger).text(200);
             assert!(
-                !text.contains("private") && !text.contains(&server.url),
+                !text.contains("private")
+                    && !text.contains(&server.url)
+                    && !text.contains("team=\"a\""),
                 "{route}: {text}"
             );
         } else {
@@ -221,12 +237,10 @@ fn a_key_reaches_its_target_alone_and_no_token_is_stored() {
             .iter()
             .all(|text| !text.contains(KEY) && !text.contains(&team.token))
     );
-    let stored = ["loadcell.db", "loadcell.db-wal"]
-        .map(|name| std::fs::read(service.path(name)).unwrap())
-        .concat();
-    let stored = String::from_utf8_lossy(&stored);
+    let stored = service.database_text();
     assert!(
         stored.contains("echoed")
+            && !stored.contains(KEY)
             && !stored.contains(&team.token)
             && !stored.contains(&service.admin.token)
     );

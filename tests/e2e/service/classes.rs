@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::client::{Service, User, brief, good_server, server_of, with};
+use super::client::{Service, User, brief, column, good_server, server_of, with};
 use super::publishing::{publishing, run_on};
 use crate::mock::{MODEL, Mock, Reply};
 use crate::plugins::component;
@@ -17,11 +17,6 @@ fn completed(team: &User, spec: Value) -> Value {
 }
 
 /// One field of each entry in a list.
-fn column(list: &Value, field: &str) -> Value {
-    let entries = list.as_array().unwrap().iter();
-    entries.map(|entry| entry[field].clone()).collect()
-}
-
 #[test]
 fn each_class_has_its_model_data_and_objectives_and_its_line_in_the_summary() {
     let server = server_of(&[MODEL, "summary-lora"]);

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -66,9 +66,25 @@ pub fn with(mut object: Value, fields: Value) -> Value {
     object
 }
 
-/// Gives the address, and any admin's token that it prints.
-fn launch(folder: &TempDir, flags: &str) -> (Child, String, Option<String>) {
-    let mut command = Command::new(BINARY);
+pub fn write_certificate(folder: &Path) {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    std::fs::write(folder.join("key.pem"), identity.signing_key.serialize_pem()).unwrap();
+    std::fs::write(folder.join("cert.pem"), identity.cert.pem()).unwrap();
+}
+
+/// One field of each item of a list.
+pub fn column(list: &Value, field: &str) -> Value {
+    let items = list.as_array().unwrap().iter();
+    items.map(|item| item[field].clone()).collect()
+}
+
+/// A benchmark that its team reports on, under the target `t`.
+pub fn published(name: &str) -> Value {
+    json!({ "name": name, "target": "t", "publisher": { "host": "h" } })
+}
+
+/// Gives the address, and any admin's token that it prints. `command` runs the program.
+fn launch(mut command: Command, folder: &TempDir, flags: &str) -> (Child, String, Option<String>) {
     command
         .args(format!("serve --data data {flags}").split_whitespace())
         .current_dir(folder)
@@ -85,8 +101,8 @@ fn launch(folder: &TempDir, flags: &str) -> (Child, String, Option<String>) {
     let mut token = None;
     loop {
         let line = lines.next().unwrap().unwrap();
-        match line.strip_prefix("Listening on http://") {
-            Some(address) => return (child, address.into(), token),
+        match line.split_once("://") {
+            Some((_, address)) => return (child, address.into(), token),
             None => token = line.rsplit(' ').next().map(String::from),
         }
     }
@@ -98,7 +114,12 @@ impl Service {
     }
 
     pub fn start_in(folder: TempDir, flags: &str) -> Self {
-        let (child, address, token) = launch(&folder, &format!("--listen 127.0.0.1:0 {flags}"));
+        Self::start_through(Command::new(BINARY), folder, flags)
+    }
+
+    pub fn start_through(command: Command, folder: TempDir, flags: &str) -> Self {
+        let flags = format!("--listen 127.0.0.1:0 {flags}");
+        let (child, address, token) = launch(command, &folder, &flags);
         Self {
             child,
             folder,
@@ -107,6 +128,13 @@ impl Service {
                 token: token.unwrap_or_default(),
             },
         }
+    }
+
+    /// Its folder has its certificate as `cert.pem`.
+    pub fn start_with_tls() -> Self {
+        let folder = TempDir::new().unwrap();
+        write_certificate(folder.path());
+        Self::start_in(folder, "--tls-cert cert.pem --tls-key key.pem")
     }
 
     /// With the team `a`, and its target `t`.
@@ -139,12 +167,35 @@ impl Service {
         self.folder.path().join("data").join(name)
     }
 
+    /// A file of its process under `/proc`.
+    pub fn proc(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.child.id()).into()
+    }
+
+    /// All that the database has on the disk.
+    pub fn database_text(&self) -> String {
+        let files = ["loadcell.db", "loadcell.db-wal"];
+        let stored = files.map(|name| std::fs::read(self.path(name)).unwrap());
+        String::from_utf8_lossy(&stored.concat()).into()
+    }
+
+    /// Stands in for the passing of time.
+    pub fn edit_database(&self, sql: &str) {
+        let database = rusqlite::Connection::open(self.path("loadcell.db")).unwrap();
+        database.execute_batch(sql).unwrap();
+    }
+
     pub fn kill(&mut self) {
         let _ = self.child.kill().and(self.child.wait());
     }
 
     pub fn start_again(&mut self) {
-        let (child, _, token) = launch(&self.folder, &format!("--listen {}", self.admin.address));
+        self.start_again_with("");
+    }
+
+    pub fn start_again_with(&mut self, flags: &str) {
+        let flags = format!("--listen {} {flags}", self.admin.address);
+        let (child, _, token) = launch(Command::new(BINARY), &self.folder, &flags);
         self.child = child;
         assert_eq!(token, None);
     }
@@ -219,8 +270,27 @@ impl User {
         )
     }
 
+    pub fn delete(&self, path: &str) -> Response {
+        self.send("DELETE", path, "")
+    }
+
+    pub fn items(&self, path: &str) -> Value {
+        self.get(path).json(200)["items"].take()
+    }
+
+    pub fn set_state(&self, path: &str, state: &str) -> Response {
+        self.patch(&format!("{path}/state"), json!({ "state": state }))
+    }
+
+    /// Waits until the benchmark has been read and judged.
+    pub fn verdicts(&self, path: &str) -> Value {
+        let ask = || self.get(&format!("{path}/verdict")).json(200);
+        wait_until(|| ask()["is_pending"] == false);
+        ask()
+    }
+
     pub fn stop(&self, path: &str) -> Response {
-        self.patch(&format!("{path}/state"), json!({ "state": "stopped" }))
+        self.set_state(path, "stopped")
     }
 
     pub fn names(&self, query: &str) -> Value {

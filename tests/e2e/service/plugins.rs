@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::client::{Service, brief, good_server, with};
 use crate::harness::loadcell;
 use crate::plugins::component;
-use crate::registry::Registry;
+use crate::registry::{AUTH, Registry};
 
 fn using(name: &str, profile: &str, parameters: Value) -> Value {
     with(
@@ -166,4 +166,23 @@ fn an_oci_reference_is_fetched_once_from_an_allowed_registry() {
         &team.create(using("fetched", "one", json!({}))),
         "completed",
     );
+}
+
+#[test]
+#[ignore = "needs a registry; .ci/run runs it"]
+fn the_operators_docker_login_goes_only_to_a_registry_that_is_named() {
+    let registry = Registry::start(true);
+    let reference = format!("oci://{}/team/one:1", registry.host);
+    let login = json!({ "auths": { &registry.host: { "auth": AUTH } } });
+    let pushed = loadcell(&format!("plugin push p.wasm {reference}"))
+        .file("p.wasm", component("plugins/bundle/synchronous.wasm"))
+        .file(".docker/config.json", login.to_string())
+        .exits(0);
+    let mut service = Service::start_in(pushed.folder, "");
+    let team = service.team("a");
+    let add = || team.post("/plugins/oci", json!({ "reference": reference }));
+    add().refuses(422, "reference", "ask the admin");
+    service.kill();
+    service.start_again_with(&format!("--registry {}", registry.host));
+    add().json(201);
 }

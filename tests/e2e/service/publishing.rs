@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::client::{Service, User, brief, good_server};
-use crate::harness::{Invocation, loadcell, wait_until};
+use crate::harness::{Invocation, assert_within, loadcell, wait_until};
 use crate::mock::Mock;
 
 pub fn publishing(user: &User, words: &str) -> Invocation {
@@ -244,5 +244,50 @@ fn each_case_of_a_suite_is_a_benchmark() {
         team.get(&format!("/benchmarks/{}/logs", good["id"]))
             .text(200)
             .contains("0 failed")
+    );
+}
+
+#[test]
+fn a_searchs_summary_is_of_its_answer() {
+    let service = Service::start("");
+    let search = |slo: &str| {
+        let words = format!(
+            "run goodput --slo {slo} --max-streams 32 --output-tokens 8 --target sim:slots=8 --dry-run"
+        );
+        publishing(&service.admin, &words).exits(0)
+    };
+    let best = search("ttft=150ms").report["conclusion"]["best_streams"].clone();
+    search("ttft=1us");
+    let [none, found] =
+        [0, 1].map(|place| service.admin.items("/benchmarks")[place]["summary"].clone());
+    assert_within(best.clone(), 2.0..=31.0);
+    assert_eq!(found["answer"], format!("{best} streams"));
+    assert_eq!(found["stage"], found["answer"]);
+    assert_eq!(
+        json!([none["answer"], none["ttft_p50_ms"]]),
+        json!(["no load passed", null])
+    );
+}
+
+#[test]
+fn a_tuning_is_one_benchmark_with_its_ranking_and_its_best_search() {
+    let service = Service::start("");
+    let tuned = publishing(&service.admin, "tune case.toml --out out --rounds 1")
+        .file("case.toml", crate::tuning::DRY_CASE)
+        .exits(0);
+    tuned.says("/#/benchmarks/1");
+    let record = crate::tuning::record(tuned.folder.path());
+    let there = service.admin.get("/benchmarks/1").json(200);
+    assert_eq!(
+        json!([there["profile"], there["state"], there["message"]]),
+        json!(["tune", "completed", record["answer"]])
+    );
+    assert_eq!(
+        there["metrics"]["conclusion"]["best_rate"],
+        record["ranking"][0]["confirmed_rate"]
+    );
+    assert_eq!(
+        service.admin.get("/benchmarks/1/files/tune.json").json(200),
+        record
     );
 }

@@ -156,6 +156,24 @@ fn the_data_folder_of_schema_1_opens_whole() {
     assert!(team.get("/benchmarks/1/logs").text(200).contains("5 ok"));
 
     assert_eq!(team.get("/targets/1").json(200)["other_models"], json!([]));
+    assert!(!service.database_text().contains("a-stored-key"));
+
+    // Its runs join a history, and nothing else about them changes.
+    team.verdicts("/benchmarks/1");
+    team.verdicts("/benchmarks/2");
+    assert_eq!(team.get("/benchmarks/1").json(200), run);
+    team.post(
+        "/series",
+        json!({ "name": "all", "filter": { "profile": "constant" } }),
+    )
+    .json(201);
+    let history = team.get("/series/1/history").json(200);
+    assert_eq!(
+        history["points"][0]["figures"][1]["value"]
+            .as_f64()
+            .map(f64::round),
+        run["summary"]["ttft_p50_ms"].as_f64().map(f64::round)
+    );
 
     let server = good_server();
     service

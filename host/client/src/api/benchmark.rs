@@ -3,14 +3,17 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::spec::{Publisher, ShortForm};
+use super::spec::{Labels, Publisher, ShortForm};
 use super::state::State;
+use super::verdict::SeriesVerdict;
 
 #[derive(Clone, Default, Deserialize, JsonSchema, Serialize)]
 pub struct Benchmark {
     pub id: i64,
     pub name: String,
     pub description: Option<String>,
+    #[serde(default)]
+    pub labels: Labels,
     pub team: String,
     pub target_id: Option<i64>,
     pub target: Option<String>,
@@ -33,12 +36,19 @@ pub struct Benchmark {
     pub started_at: Option<String>,
     pub ended_at: Option<String>,
     pub summary: Option<Summary>,
+    /// One for each series that holds it and has gates.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub verdicts: Vec<SeriesVerdict>,
 }
 
-/// The figures of the stage with the highest throughput.
-#[derive(Clone, Deserialize, JsonSchema, Serialize)]
+/// The figures of a search's answer, or else of the stage with the highest throughput.
+#[derive(Clone, Default, Deserialize, JsonSchema, Serialize)]
 pub struct Summary {
+    /// Empty for a search that found no load.
     pub stage: String,
+    /// Only a search has it. It is such as `12 streams`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<String>,
     pub requests_per_s: Option<f64>,
     pub output_tokens_per_s: Option<f64>,
     /// Only embeddings and rerank have it.

@@ -7,10 +7,12 @@ mod names;
 mod refusal;
 mod spec;
 mod state;
+mod verdict;
 
 pub use benchmark::{Benchmark, CheckTotals, PartSummary, Summary};
 pub use loadcell_engine::scenario::API_PREFIX;
 pub use names::{MAX_NAME_CHARS, numbered_name};
 pub use refusal::{Problem, RefusalBody};
-pub use spec::{Publisher, RANDOM_DATASET, ShortForm, Spec};
+pub use spec::{Labels, Publisher, RANDOM_DATASET, ShortForm, Spec, TUNE_PROFILE};
 pub use state::{MAX_MESSAGE_CHARS, State, StateChange};
+pub use verdict::{SeriesVerdict, Verdicts};

@@ -1,11 +1,18 @@
 //! What a team asks for.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// The data set that needs no file.
 pub const RANDOM_DATASET: &str = "Random";
+
+/// The `profile` of a published `loadcell tune`, whose report is that of its best setting.
+pub const TUNE_PROFILE: &str = "tune";
+
+pub type Labels = BTreeMap<String, String>;
 
 /// A benchmark to create. Give a `profile`, or a `request_rate`, or both.
 #[derive(Clone, Default, Deserialize, JsonSchema, Serialize)]
@@ -34,6 +41,9 @@ pub struct Spec {
     pub dataset_seed: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// Notes to filter by, such as `{"commit": "1a2b3c"}`.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
     /// The profile's.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub parameters: Map<String, Value>,

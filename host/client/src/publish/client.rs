@@ -9,7 +9,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Method, Response, StatusCode};
 use serde::Serialize;
 
-use crate::api::{API_PREFIX, Benchmark, RefusalBody, Spec, StateChange};
+use crate::api::{API_PREFIX, Benchmark, RefusalBody, Spec, StateChange, Verdicts};
 use loadcell_core::text::printable;
 use loadcell_engine::scenario::Destination;
 use loadcell_plumbing::http::{block_on, client_builder};
@@ -72,6 +72,12 @@ impl Client {
         let route = format!("/benchmarks/{id}/files/{name}");
         self.send(Method::PUT, &route, Payload::file(path)?)?;
         Ok(())
+    }
+
+    pub fn verdicts(&self, id: i64) -> Result<Verdicts, Failure> {
+        let route = format!("/benchmarks/{id}/verdict");
+        let reply = self.send(Method::GET, &route, Payload::text(String::new()))?;
+        serde_json::from_slice(&reply).map_err(Failure::local)
     }
 
     /// Gives the body of a successful reply.
@@ -165,8 +171,17 @@ impl Failure {
         }
     }
 
+    pub fn is_refusal(&self) -> bool {
+        self.status.is_some()
+    }
+
     pub fn is_conflict(&self) -> bool {
         self.status == Some(StatusCode::CONFLICT)
+    }
+
+    /// Whether the service's disk, or the team's part of it, is full.
+    pub fn is_out_of_room(&self) -> bool {
+        self.status == Some(StatusCode::INSUFFICIENT_STORAGE)
     }
 
     pub fn is_too_large(&self) -> bool {

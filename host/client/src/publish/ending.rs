@@ -12,6 +12,8 @@ pub struct Ending {
     pub message: String,
     /// The run's folder, if the run got far enough to have one.
     pub folder: Option<PathBuf>,
+    /// The record of the tuning that the run is the best of.
+    pub tuning: Option<PathBuf>,
 }
 
 impl Ending {
@@ -25,6 +27,7 @@ impl Ending {
             state,
             message,
             folder: Some(folder),
+            tuning: None,
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::client::{Client, Failure};
 use super::ending::Ending;
 use super::outbox::Outbox;
-use super::uploader::Uploader;
+use super::uploader::{Published, Uploader};
 use crate::api::Spec;
 use loadcell_engine::run::Interrupt;
 use loadcell_engine::scenario::Destination;
@@ -21,7 +21,7 @@ const ATTEMPTS_TO_FINISH: u32 = 3;
 pub struct Publication {
     pub outbox: Arc<Outbox>,
     ending: Sender<Ending>,
-    thread: std::io::Result<JoinHandle<Result<String, String>>>,
+    thread: std::io::Result<JoinHandle<Result<Published, String>>>,
 }
 
 impl Publication {
@@ -43,7 +43,9 @@ impl Publication {
                 let mut uploader = Uploader::new(client, spec, outbox);
                 let ending = report_until_the_end(&mut uploader, &ended, &interrupt, &warn)
                     .ok_or("the run never ended")?;
-                finish_with_retries(&mut uploader, &ending).map_err(|failure| failure.message)
+                finish_with_retries(&mut uploader, &ending)
+                    .inspect_err(|failure| uploader.give_up(failure))
+                    .map_err(|failure| failure.message)
             }
         };
         let thread = std::thread::Builder::new()
@@ -56,8 +58,8 @@ impl Publication {
         }
     }
 
-    /// Waits for the upload. Gives the benchmark's address, or the reason why it is not complete there.
-    pub fn end(self, ending: Ending) -> Result<String, String> {
+    /// Waits for the upload. An error is the reason why the benchmark is not complete there.
+    pub fn end(self, ending: Ending) -> Result<Published, String> {
         let _ = self.ending.send(ending);
         self.thread
             .map_err(|error| error.to_string())?
@@ -100,7 +102,7 @@ fn report_until_the_end(
     }
 }
 
-fn finish_with_retries(uploader: &mut Uploader, ending: &Ending) -> Result<String, Failure> {
+fn finish_with_retries(uploader: &mut Uploader, ending: &Ending) -> Result<Published, Failure> {
     for _ in 1..ATTEMPTS_TO_FINISH {
         match uploader.finish(ending) {
             Err(failure) if failure.is_transient => std::thread::sleep(REPORT_EVERY),

@@ -10,11 +10,18 @@ use super::outbox::Outbox;
 use super::progress::RunProgress;
 use crate::api::{MAX_MESSAGE_CHARS, Publisher, Spec, State, StateChange, numbered_name};
 use loadcell_core::text::printable;
-use loadcell_results::folder::{LOGS, REPORT};
+use loadcell_results::folder::{LOGS, REPORT, TUNING};
 
 /// Progress is sent this often even if it has not changed, so that the service knows that the run is alive.
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(10);
 const MAX_NAMES_TRIED: u32 = 1000;
+
+/// A benchmark that the service has all of.
+pub struct Published {
+    pub id: i64,
+    /// Its page, followed by any remarks on what the service did not take.
+    pub address: String,
+}
 
 pub struct Uploader {
     client: Client,
@@ -60,11 +67,13 @@ impl Uploader {
         Ok(())
     }
 
-    /// Sends all that is left, and gives the benchmark's address. The state goes last, so that whoever
-    /// waits for it finds the rest.
-    pub fn finish(&mut self, ending: &Ending) -> Result<String, Failure> {
+    /// Sends all that is left. The state goes last, so that whoever waits for it finds the rest.
+    pub fn finish(&mut self, ending: &Ending) -> Result<Published, Failure> {
         self.send_log()?;
         let id = self.benchmark_id()?;
+        if let Some(record) = &ending.tuning {
+            self.client.upload_file(id, TUNING, record)?;
+        }
         let remarks = match &ending.folder {
             Some(folder) => self.send_results(id, folder)?,
             None => String::new(),
@@ -81,7 +90,22 @@ impl Uploader {
             return Err(failure);
         }
         let url = &self.client.destination.url;
-        Ok(format!("{url}/#/benchmarks/{id}{remarks}"))
+        let address = format!("{url}/#/benchmarks/{id}{remarks}");
+        Ok(Published { id, address })
+    }
+
+    /// Ends a benchmark whose results were refused, which would otherwise hold its target.
+    pub fn give_up(&self, failure: &Failure) {
+        let Some(id) = self.benchmark_id.filter(|_| failure.is_refusal()) else {
+            return;
+        };
+        let change = StateChange {
+            state: State::Error,
+            progress: None,
+            message: Some(format!("Its results were not stored: {}", failure.message)),
+        };
+        // The service gives it up by itself if this fails too.
+        let _ = self.client.set_state(id, &change);
     }
 
     /// Creates the benchmark if that has not succeeded yet, since the service may come up late.
@@ -128,6 +152,7 @@ impl Uploader {
         // A full log must not keep the results out.
         if let Err(failure) = sent
             && !failure.is_too_large()
+            && !failure.is_out_of_room()
         {
             return Err(failure);
         }

@@ -14,6 +14,8 @@ pub struct Destination {
     /// The benchmark's name, and its registered target's, where the user has given them.
     pub name: Option<String>,
     pub target: Option<String>,
+    /// Whether the exit status is to follow the gates of the run's series.
+    pub awaits_verdict: bool,
 }
 
 impl Destination {
@@ -39,6 +41,7 @@ impl Destination {
             is_loopback,
             name,
             target,
+            awaits_verdict: false,
         })
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::reader::Reader;
 use super::settings::LABEL;
 
-const MAX_LABELS: usize = 64;
+pub const MAX_LABELS: usize = 64;
 
 /// Of several values for one key, the last counts.
 pub(super) fn read(reader: &mut Reader) -> BTreeMap<String, String> {

@@ -38,6 +38,7 @@ pub fn library(given: &[Given], log: Log) -> anyhow::Result<Library> {
         folder,
         is_locked: switch(&LOCKED)?,
         allows_plain_http: switch(&PLAIN_HTTP)?,
+        logs_in: true,
         log,
     })
 }

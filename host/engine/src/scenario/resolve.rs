@@ -12,7 +12,7 @@ use super::reader::Reader;
 use super::resolved::Scenario;
 use super::settings::{
     CHECK, CLASS, COST_PER_HOUR, JSON, KEEP_REPLIES, MODEL, Message, NO_PROBE, OUT, PERCENTILES,
-    PUBLISH, PUBLISH_NAME, PUBLISH_TARGET, QUIET, REPEAT, SALT, SEED, SERVE_METRICS,
+    PUBLISH, PUBLISH_NAME, PUBLISH_TARGET, PUBLISH_WAIT, QUIET, REPEAT, SALT, SEED, SERVE_METRICS,
     SESSION_HEADER, TIMEOUT, WORKERS,
 };
 use super::workload::{DataFile, Materials};
@@ -182,10 +182,13 @@ fn workers(reader: &mut Reader) -> usize {
 fn destination(reader: &mut Reader) -> Option<Destination> {
     let name = reader.read(&PUBLISH_NAME);
     let target = reader.read(&PUBLISH_TARGET);
-    if (name.is_some() || target.is_some()) && !reader.is_given(&PUBLISH) {
+    let awaits_verdict = reader.switch(&PUBLISH_WAIT);
+    if (name.is_some() || target.is_some() || awaits_verdict) && !reader.is_given(&PUBLISH) {
         let message = Message::naming(&PUBLISH_NAME)
-            .and(" and ")
+            .and(", ")
             .and_name(&PUBLISH_TARGET)
+            .and(" and ")
+            .and_name(&PUBLISH_WAIT)
             .and(" need ")
             .and_name(&PUBLISH);
         reader.problems.add(message);
@@ -193,6 +196,7 @@ fn destination(reader: &mut Reader) -> Option<Destination> {
     Some(Destination {
         name,
         target,
+        awaits_verdict,
         ..reader.read(&PUBLISH)?
     })
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use loadcell_plumbing::secrets::{REDACTED, Secrets};
+use loadcell_plumbing::secrets::{REDACTED, Secrets, names_a_secret};
 
 /// The variables that may hold the target's API key. The first that is set counts.
 pub const KEY_VARIABLES: [&str; 2] = ["LOADCELL_API_KEY", "OPENAI_API_KEY"];
@@ -10,14 +10,6 @@ pub const KEY_VARIABLES: [&str; 2] = ["LOADCELL_API_KEY", "OPENAI_API_KEY"];
 pub fn fits_a_header(key: &str) -> bool {
     key.bytes()
         .all(|byte| byte.is_ascii_graphic() || byte == b' ')
-}
-
-pub fn names_a_secret(name: &str) -> bool {
-    let name = name.to_lowercase();
-    name.ends_with("token")
-        || ["key", "secret", "password", "auth", "credential"]
-            .iter()
-            .any(|word| name.contains(word))
 }
 
 /// Moves into `secrets` the text under any field that is named like a credential.

@@ -18,12 +18,14 @@ use super::page::Page;
 use super::routes::{Routes, is_azure};
 use super::version::HttpVersion;
 use loadcell_plumbing::address::{credentials, without_secrets};
-use loadcell_plumbing::secrets::Secrets;
+use loadcell_plumbing::secrets::{Secrets, names_a_secret};
 
 /// Where one class's requests to one target go, and their headers.
 pub struct Call {
     pub(super) url: Url,
     pub(super) headers: HeaderMap,
+    /// What must not stay in a reply that is kept. Other headers' values may be ordinary words.
+    pub(super) keys: Secrets,
 }
 
 impl Call {
@@ -37,9 +39,16 @@ impl Call {
         }
         headers.extend(login_headers(url, access.api_key.as_deref(), secrets)?);
         headers.extend(access.headers.clone());
+        let mut keys = Secrets::default();
+        keys.extend_from_url(url);
+        let of_keys = headers
+            .iter()
+            .filter(|(name, _)| names_a_secret(name.as_str()));
+        keys.extend(of_keys.map(|(_, value)| String::from_utf8_lossy(value.as_bytes())));
         Ok(Self {
             url: Routes::new(url, api).generate,
             headers,
+            keys,
         })
     }
 }

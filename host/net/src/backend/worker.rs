@@ -218,9 +218,18 @@ impl<T: Transport> Worker<T> {
             let mut freezes = self.freezes.borrow_mut();
             freezes.note_awake(self.clock.now_ns());
             sample.frozen_ns = freezes.disturbance_ns(sample);
+            self.hide_echoed_keys(sample);
         }
         self.status.open_orders.fetch_sub(1, Relaxed);
         self.outbox.borrow_mut().push(last_event);
+    }
+
+    /// A kept reply goes to the log and to checks, which others than the key's owner may read.
+    fn hide_echoed_keys(&self, sample: &mut Sample) {
+        let keys = &self.job.call(&sample.order).keys;
+        if sample.reply.texts().any(|text| keys.are_in(text)) {
+            sample.reply.edit_texts(|text| keys.hide(text));
+        }
     }
 
     /// Looking at the flights now and then costs the tokens' path nothing, and mostly ends at the first.

@@ -8,8 +8,10 @@ use loadcell_core::text::{printable, suggest};
 use loadcell_plumbing::address::is_loopback;
 use loadcell_plumbing::files::read_at_most;
 use loadcell_plumbing::http::download;
+use oci_client::secrets::RegistryAuth;
 use url::Url;
 
+use super::credentials::credentials;
 use super::lock::Lock;
 use super::reference::Reference;
 use super::signature::signer;
@@ -28,6 +30,8 @@ pub struct Library {
     /// Whether a plugin that the lock file does not pin is refused.
     pub is_locked: bool,
     pub allows_plain_http: bool,
+    /// Whether a registry is sent the password that Docker has stored for it.
+    pub logs_in: bool,
     pub log: Log,
 }
 
@@ -199,7 +203,8 @@ impl Library {
                 printable(name, 200)
             ),
             Reference::Path(path) => read_at_most(path, MAX_COMPONENT_BYTES)?,
-            Reference::Oci(image) => registry::pull(image, pinned, self.allows_plain_http)
+            Reference::Oci(image) => self
+                .pull(image, pinned)
                 .with_context(|| format!("cannot fetch {reference}"))?,
             Reference::Url { url, digest } => self.download_url(reference, url, digest)?,
         };
@@ -210,6 +215,15 @@ impl Library {
             );
         }
         Ok(bytes)
+    }
+
+    fn pull(&self, image: &oci_client::Reference, pinned: Option<&str>) -> Result<Vec<u8>> {
+        let auth = if self.logs_in {
+            credentials(image)?
+        } else {
+            RegistryAuth::Anonymous
+        };
+        registry::pull(image, pinned, self.allows_plain_http, auth)
     }
 
     fn download_url(&self, reference: &Reference, url: &Url, digest: &str) -> Result<Vec<u8>> {

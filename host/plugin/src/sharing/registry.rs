@@ -9,6 +9,7 @@ use oci_client::Reference;
 use oci_client::client::{Client, ClientConfig, ClientProtocol, Config, ImageLayer};
 use oci_client::errors::OciDistributionError;
 use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
+use oci_client::secrets::RegistryAuth;
 use serde_json::json;
 
 use super::credentials::credentials;
@@ -73,9 +74,13 @@ pub fn push(
 }
 
 /// A pinned digest is asked for directly, so that it still comes after its tag has moved.
-pub fn pull(image: &Reference, pinned: Option<&str>, allows_plain_http: bool) -> Result<Vec<u8>> {
+pub fn pull(
+    image: &Reference,
+    pinned: Option<&str>,
+    allows_plain_http: bool,
+    auth: RegistryAuth,
+) -> Result<Vec<u8>> {
     let client = client(image, allows_plain_http, DOWNLOAD_SILENCE)?;
-    let auth = credentials(image)?;
     block_on(async {
         client
             .store_auth_if_needed(image.resolve_registry(), &auth)

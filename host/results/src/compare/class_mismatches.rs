@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::recorded_settings::setting_of;
 use crate::json::{items, text};
 use loadcell_core::report::{ClassRecord, Report};
 use loadcell_core::text::printable;
@@ -88,8 +89,8 @@ impl<'a> ClassOfRun<'a> {
     }
 
     fn value(self, key: &str) -> Option<String> {
-        let inherited = self.report.scenario.get(key);
-        self.own_value(key).or(inherited).map(text)
+        let inherited = || setting_of(self.report, key);
+        self.own_value(key).map(text).or_else(inherited)
     }
 }
 

@@ -1,13 +1,12 @@
 //! What makes a run a poor match for the baseline.
 
-use serde_json::Value;
-
 use super::class_mismatches::{CHECK_KEY, CLASS_KEY, find_class_mismatches};
 use super::evidence::{Evidence, Repeats};
 use super::figure::Figure;
 use super::noise::{Estimate, Scale, TABLE_RISK};
 use super::pairing::Pairing;
 use super::record::Mismatch;
+use super::recorded_settings::setting_of;
 use crate::json::text;
 use loadcell_core::metrics::Metric;
 use loadcell_core::report::{MachineRecord, Report, Status};
@@ -176,8 +175,8 @@ impl Mismatches<'_> {
         let paths = PROFILE_KEYS.iter().chain(load_settings);
         for path in paths.filter(|path| ![CLASS_KEY, CHECK_KEY].contains(path)) {
             let name = path.rsplit('/').next().unwrap_or_default();
-            let was = scenario_value(baseline, path).map(text);
-            let is = scenario_value(run, path).map(text);
+            let was = setting_of(baseline, path);
+            let is = setting_of(run, path);
             self.check_same("workload-differs", name, was, is);
         }
         for fact in SAME_FACTS {
@@ -237,13 +236,6 @@ impl Mismatches<'_> {
                 format!("{label}: a run warned `{code}`, so a change may be loadcell's own");
             self.add("client-disturbed", message);
         }
-    }
-}
-
-fn scenario_value<'a>(report: &'a Report, path: &str) -> Option<&'a Value> {
-    match path.split_once('/') {
-        Some((table, key)) => report.scenario.get(table)?.get(key),
-        None => report.scenario.get(path),
     }
 }
 

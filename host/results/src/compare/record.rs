@@ -1,6 +1,7 @@
 //! What a comparison found, as `--format json` prints it. `docs/comparing.md` defines each field.
 
-use serde::{Serialize, Serializer};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::figure::Unit;
 use super::noise::Outcome;
@@ -18,12 +19,25 @@ pub struct Comparison {
     pub warnings: Vec<Mismatch>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// From the best to the worst.
+#[derive(
+    Clone, Copy, Debug, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize,
+)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Verdict {
     Pass,
-    Fail,
     Undecided,
+    Fail,
+}
+
+impl Verdict {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Pass => "PASS",
+            Self::Undecided => "UNDECIDED",
+            Self::Fail => "FAIL",
+        }
+    }
 }
 
 /// One figure at one load, in the baseline and in another run.

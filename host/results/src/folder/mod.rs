@@ -11,7 +11,7 @@ mod writing;
 
 pub use crate::json::items;
 pub use attempts::LogMarks;
-pub use file_names::{LOGS, PAGE, REPORT, REQUESTS, TELEMETRY};
+pub use file_names::{LOGS, PAGE, REPORT, REQUESTS, TELEMETRY, TUNING};
 pub use request_line::LoggedRequest;
 pub use request_log::RequestLog;
 pub use saved::SavedRun;

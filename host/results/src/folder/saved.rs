@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::file_names::{REPORT, REQUESTS, TELEMETRY};
 use super::saved_reading::SavedReading;
 use loadcell_core::report::{Report, SCHEMA};
-use loadcell_plumbing::files::{decode_text, read_at_most};
+use loadcell_plumbing::files::{BYTE_ORDER_MARK, decode_text, read_at_most};
 
 /// The run within the folder of a suite's case.
 const LOAD_OF_CASE: &str = "load";
@@ -112,7 +112,7 @@ fn each_line<T: DeserializeOwned>(
             .by_ref()
             .take(MAX_LINE_BYTES)
             .read_until(b'\n', &mut line)?;
-        match serde_json::from_slice(line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line)) {
+        match serde_json::from_slice(line.strip_prefix(&BYTE_ORDER_MARK).unwrap_or(&line)) {
             Ok(parsed) => take(parsed)?,
             Err(_) if line.last() != Some(&b'\n') && (line.len() as u64) < MAX_LINE_BYTES => break,
             Err(_) if line.trim_ascii().is_empty() => {}

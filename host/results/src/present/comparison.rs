@@ -8,7 +8,7 @@ use super::html::{Deployment, NamedReport, across_stages, frontier, page, sectio
 use super::markdown;
 use super::table::Table;
 use super::words::Finding;
-use crate::compare::{Comparison, Difference, Direction, Judgement, Unit, Verdict};
+use crate::compare::{Comparison, Difference, Direction, Judgement, Unit};
 use crate::folder::SavedRun;
 use loadcell_core::text::{counted, figure, printable};
 
@@ -56,7 +56,7 @@ pub fn render(
 }
 
 fn as_plain_text(comparison: &Comparison) -> String {
-    let mut text = format!("{}: {}\n\n", verdict_word(comparison), comparison.reason);
+    let mut text = format!("{}: {}\n\n", comparison.verdict.word(), comparison.reason);
     for (title, table) in tables(comparison) {
         text += &format!("{title}\n{}\n", table.plain());
     }
@@ -70,7 +70,7 @@ fn as_markdown(comparison: &Comparison) -> String {
     let reason = markdown::escape(&comparison.reason);
     let mut text = format!(
         "{}: {reason}\n\n{}\n\n",
-        verdict_word(comparison),
+        comparison.verdict.word(),
         tally(comparison)
     );
     text += &markdown::list(&findings(comparison));
@@ -105,26 +105,24 @@ fn as_page(comparison: &Comparison, runs: &[SavedRun]) -> String {
             (section(&title, html! { (table) }))
         }
     };
-    let heading = format!(
-        "{}: {} {}",
-        verdict_word(comparison),
-        comparison.reason,
-        tally(comparison)
-    );
     page(
         "loadcell · comparison",
-        &heading,
+        &headline(comparison),
         &findings(comparison),
         body,
     )
 }
 
-fn verdict_word(comparison: &Comparison) -> &'static str {
-    match comparison.verdict {
-        Verdict::Pass => "PASS",
-        Verdict::Fail => "FAIL",
-        Verdict::Undecided => "UNDECIDED",
-    }
+/// A page may be shown with nothing around it, so its headline names the runs too.
+fn headline(comparison: &Comparison) -> String {
+    format!(
+        "{}: {} against {}: {} {}",
+        comparison.verdict.word(),
+        comparison.runs[1..].join(", "),
+        comparison.runs[0],
+        comparison.reason,
+        tally(comparison)
+    )
 }
 
 /// The warnings and then the gates.

@@ -1,33 +1,26 @@
 //! Creating, finding, changing and stopping benchmarks.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Deserializer};
 
 use super::call::Call;
-use super::replies::{Answer, done, reply};
+use super::reading::{read_query, take_repeated};
+use super::replies::{Answer, done, reply, reply_created};
 use super::watch::watch;
+use super::whole_benchmark::WholeBenchmark;
 use crate::plan::plan;
-use crate::records::{Details, check_description, checked_name, set_state};
+use crate::queue::SILENT_PUBLISHER;
+use crate::records::{check_description, check_labels, checked_name, set_state};
 use crate::refusal::{Refusal, require};
 use crate::store::Listing;
-use loadcell_client::api::{Benchmark, State, StateChange};
-use loadcell_results::folder::SavedRun;
-
-#[derive(JsonSchema, Serialize)]
-pub struct WholeBenchmark {
-    #[serde(flatten)]
-    benchmark: Benchmark,
-    #[serde(flatten)]
-    details: Details,
-    /// Its `report.json`, as far as it has come.
-    metrics: Option<Value>,
-}
+use loadcell_client::api::{Benchmark, Labels, State, StateChange, Verdicts};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Labels {
+pub struct Naming {
     name: Option<String>,
+    /// These replace all that it has.
+    labels: Option<Labels>,
     /// Null removes it.
     #[serde(default, deserialize_with = "present_or_null")]
     description: Option<Option<String>>,
@@ -41,7 +34,8 @@ fn present_or_null<'de, D: Deserializer<'de>>(
 }
 
 pub fn list(call: Call) -> Answer {
-    let listing: Listing = call.query()?;
+    let (labels, query) = take_repeated(&call.query, "label");
+    let listing = read_query::<Listing>(&query)?.with_labels(labels);
     if listing.watch {
         watch(call, listing)
     } else {
@@ -52,43 +46,55 @@ pub fn list(call: Call) -> Answer {
 pub fn create(call: Call) -> Answer {
     let draft = plan(&call.resources, call.json()?, &call.caller)?;
     let mut created = call.queue.add(std::slice::from_ref(&draft))?;
-    reply(WholeBenchmark {
-        benchmark: created.pop().ok_or_else(Refusal::not_found)?,
-        details: draft.details,
-        metrics: None,
-    })
-}
-
-pub fn get(call: Call) -> Answer {
-    let benchmark = call.benchmark(call.id)?;
-    let details = call.store().get(call.id)?;
-    let run = SavedRun::open(&call.folder().of_run(call.id));
-    reply(WholeBenchmark {
-        benchmark,
-        details,
-        metrics: run.ok().map(|run| run.json),
-    })
+    let benchmark = created.pop().ok_or_else(Refusal::not_found)?;
+    reply_created(
+        vec![benchmark.id],
+        WholeBenchmark::without_report(benchmark, draft.details),
+    )
 }
 
 pub fn update(call: Call) -> Answer {
-    let Labels { name, description } = call.json()?;
+    let naming: Naming = call.json()?;
+    let may_join_other_series = naming.name.is_some() || naming.labels.is_some();
     let benchmark = call.store().update_benchmark(call.id, |benchmark| {
-        if let Some(name) = name {
+        if let Some(name) = naming.name {
             benchmark.name = checked_name("name", &name)?;
         }
-        if let Some(description) = description {
+        if let Some(description) = naming.description {
             benchmark.description = description;
+        }
+        if let Some(labels) = naming.labels {
+            check_labels("labels", &labels)?;
+            benchmark.labels = labels;
         }
         check_description(benchmark.description.as_deref())
     })?;
+    if may_join_other_series {
+        call.store().reassess(call.id)?;
+    }
     reply(benchmark)
 }
 
 pub fn delete(call: Call) -> Answer {
-    call.queue.stop(call.id)?;
-    call.store().delete_benchmark(call.id)?;
-    let _ = std::fs::remove_dir_all(call.folder().of::<Benchmark>(call.id));
+    call.queue.delete(call.id)?;
     done()
+}
+
+pub fn verdict(call: Call) -> Answer {
+    // The state is read first and the verdicts last, since that is the order in which they are written.
+    let is_active = call.benchmark(call.id)?.state.is_active();
+    let is_pending = is_active || call.store().is_unassessed(call.id)?;
+    let verdicts = call.benchmark(call.id)?.verdicts;
+    reply(Verdicts {
+        is_pending,
+        verdict: verdicts.iter().map(|judged| judged.verdict).max(),
+        verdicts,
+    })
+}
+
+pub fn asks_to_stop(call: &Call) -> bool {
+    call.json()
+        .is_ok_and(|change: StateChange| change.state == State::Stopped)
 }
 
 pub fn change_state(call: Call) -> Answer {
@@ -123,18 +129,28 @@ fn apply(change: StateChange, benchmark: &mut Benchmark) -> Result<(), Refusal> 
         "progress",
         "give 0 to 100",
     )?;
-    // A publisher that was given up for its silence may yet be heard from.
-    let is_back = benchmark.state == State::Error && state != State::Stopped;
-    if !benchmark.state.is_active() && !is_back {
+    if !may_become(benchmark, state) {
         return Err(has_ended(benchmark.state));
     }
     // A running benchmark with no progress cannot tell it. One that ends keeps the last that it told.
     if progress.is_some() || state == State::Running {
         benchmark.progress = progress;
     }
+    // Only the queue may say this, since it lets the benchmark come back.
+    let message = message.filter(|message| !message.contains(SILENT_PUBLISHER));
     let default_message = (state == State::Stopped).then_some("Stopped.");
     set_state(benchmark, state, message.as_deref().or(default_message));
     Ok(())
+}
+
+/// An error may be corrected. Only a publisher that was given up for its silence takes its target again.
+fn may_become(benchmark: &Benchmark, state: State) -> bool {
+    match (benchmark.state, state) {
+        (State::Error, State::Stopped) => false,
+        (State::Error, State::Completed | State::Error) => true,
+        (State::Error, _) => benchmark.message.as_deref() == Some(SILENT_PUBLISHER),
+        (earlier, _) => earlier.is_active(),
+    }
 }
 
 fn stop_own_run(call: &Call, before: State, change: &StateChange) -> Answer {

@@ -2,21 +2,33 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 use tempfile::TempPath;
 
-use super::reading::{read_json, read_query};
+use super::reading::{read_fields, read_json, read_query};
+use super::traffic::Traffic;
+use crate::analysis::Job;
 use crate::folder::DataFolder;
 use crate::queue::Queue;
-use crate::records::Caller;
+use crate::records::{Caller, Stored};
 use crate::refusal::Refusal;
 use crate::resources::Resources;
 use crate::store::Store;
 use loadcell_client::api::Benchmark;
 
+/// What all requests have in common.
+pub struct Shared {
+    pub resources: Arc<Resources>,
+    pub queue: Arc<Queue>,
+    pub traffic: Arc<Traffic>,
+}
+
 pub struct Call {
     pub resources: Arc<Resources>,
     pub queue: Arc<Queue>,
+    pub traffic: Arc<Traffic>,
     pub caller: Caller,
     pub token: String,
     /// The path's `{id}`. It is 0, which no row has, if the path holds no number.
@@ -42,6 +54,15 @@ impl Call {
         read_json(&self.body)
     }
 
+    /// The record, with those of its fields replaced that the body gives.
+    pub fn patched<T: Serialize + DeserializeOwned>(&self, record: &T) -> Result<T, Refusal> {
+        let mut fields = serde_json::to_value(record)?;
+        for (name, value) in self.json::<Map<String, Value>>()? {
+            fields[name] = value;
+        }
+        read_fields(fields)
+    }
+
     pub fn query<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
         read_query(&self.query)
     }
@@ -60,6 +81,20 @@ impl Call {
         } else {
             Err(Refusal::not_found())
         }
+    }
+
+    /// The record `{id}`, if the caller may change what its team owns.
+    pub fn own<T: Stored>(&self, team_of: impl Fn(&T) -> &String) -> Result<T, Refusal> {
+        let record = self.store().get(self.id)?;
+        if self.caller.may_change(team_of(&record)) {
+            Ok(record)
+        } else {
+            Err(Refusal::not_found())
+        }
+    }
+
+    pub fn analyse(&self, job: &Job) -> Result<Vec<u8>, Refusal> {
+        self.resources.analysts.ask_for(&self.caller.team, job)
     }
 
     /// Reads the caller's rights again, since a stream may outlast its token or a target's sharing.

@@ -5,12 +5,11 @@ use serde::Deserialize;
 
 use super::call::Call;
 use super::replies::{Answer, HTML, JSON, TEXT, reply_as};
+use crate::analysis::{Job, parse_gates};
+use crate::history::named_run;
 use crate::refusal::Refusal;
 use loadcell_core::text::suggest;
-use loadcell_engine::scenario::settings::{self, Rule};
-use loadcell_results::compare::{Gate, Policy, compare_named};
-use loadcell_results::folder::{REQUESTS, SavedRun};
-use loadcell_results::present::comparison::{self, Format};
+use loadcell_results::present::comparison::Format;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -41,53 +40,33 @@ impl CompareQuery {
         })
     }
 
-    fn policy(&self) -> Result<Policy, Refusal> {
-        let gates = self
-            .fail_on
-            .iter()
-            .flat_map(|gates| gates.split(','))
-            .map(Gate::parse)
-            .collect::<Result<_, _>>()
-            .map_err(|reason| Refusal::of_field("fail_on", reason))?;
-        Ok(Policy {
-            gates,
-            is_strict: self.strict.unwrap_or(false),
-            load_settings: settings::names_with(Rule::ShapesLoad),
-        })
+    fn gates(&self) -> Result<Vec<String>, Refusal> {
+        let gates = self.fail_on.iter().flat_map(|gates| gates.split(','));
+        let gates: Vec<_> = gates.map(String::from).collect();
+        parse_gates("fail_on", &gates)?;
+        Ok(gates)
     }
 }
 
 pub fn compare(call: Call) -> Answer {
     let query: CompareQuery = call.query()?;
-    let ids = query.ids()?;
-    let mut names = Vec::new();
-    for &id in &ids {
-        names.push(format!("#{id} {}", call.benchmark(id)?.name));
-    }
+    let benchmarks = query.ids()?.into_iter().map(|id| call.benchmark(id));
+    let benchmarks = benchmarks.collect::<Result<Vec<_>, _>>()?;
     let format = query.format()?;
-    let policy = query.policy()?;
-
-    let mut runs = Vec::new();
-    for (&id, name) in ids.iter().zip(&names) {
-        runs.push(open_results(&call, id, name)?);
-    }
-    let compared = compare_named(&runs, &names, &policy).map_err(|error| {
-        Refusal::of_field("ids", call.folder().hide_path(&format!("{error:#}")))
+    let gates = query.gates()?;
+    let runs = benchmarks
+        .iter()
+        .map(|benchmark| named_run(&call.resources, benchmark));
+    let compared = call.analyse(&Job::Compare {
+        runs: runs.collect::<Result<_, _>>()?,
+        gates,
+        is_strict: query.strict.unwrap_or(false),
+        format: format.name().into(),
     })?;
     let media_type = match format {
         Format::Json => JSON,
         Format::Html => HTML,
         _ => TEXT,
     };
-    reply_as(media_type, comparison::render(&compared, &runs, format)?)
-}
-
-fn open_results(call: &Call, id: i64, name: &str) -> Result<SavedRun, Refusal> {
-    match SavedRun::open(&call.folder().of_run(id)) {
-        Ok(run) if run.folder.join(REQUESTS).exists() => Ok(run),
-        _ => Err(Refusal::of_field(
-            "ids",
-            format!("{name} has no results to compare; wait for it, or leave it out"),
-        )),
-    }
+    reply_as(media_type, compared)
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::call::Call;
-use super::replies::{Answer, done, reply, reply_items};
+use super::replies::{Answer, done, reply_created, reply_items};
 use crate::folder::put_in_place;
 use crate::records::{Dataset, checked_name};
 use crate::refusal::{Refusal, require};
@@ -74,7 +74,8 @@ pub fn create(mut call: Call) -> Answer {
         notes: facts.notes,
     };
     let place_file = |id| put_in_place(&file, &call.folder().of::<Dataset>(id));
-    reply(call.store().add(dataset, place_file)?)
+    let dataset = call.store().add(dataset, place_file)?;
+    reply_created(vec![dataset.id], dataset)
 }
 
 /// Reads the file as a run will, so that one that no run could use is refused now.
@@ -87,7 +88,11 @@ fn read_facts(file: &Path, settings: &Map<String, Value>, log: &Log) -> Result<F
         NO_MEDIA_FILES.given(true),
     ]);
     let scenario = scenario::from_given(&given, log.clone()).map_err(|error| {
-        Refusal::of_field("file", format!("{error:#}").replace(&*path, "the file"))
+        let mut reason = format!("{error:#}").replace(&*path, "the file");
+        for field in [COLUMNS.name, TIME_UNIT.name, DATE_ORDER.name] {
+            reason = reason.replace(&format!("--{field}"), &format!("`{field}`"));
+        }
+        Refusal::of_field("file", reason.replace("--data: ", ""))
     })?;
     let data = scenario.first_class().workload.data.as_ref();
     let data = data.context("the data was not read")?;

@@ -1,24 +1,24 @@
 //! A benchmark's files: listing and sending them, and taking those of a published run.
 
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use axum::body::Body;
-use futures_util::stream;
 
 use super::call::Call;
-use super::replies::{Answer, HTML, JSON, TEXT, done, read_chunk, reply, reply_as, reply_items};
+use super::replies::{Answer, HTML, JSON, TEXT, chunks_of, done, reply, reply_as, reply_items};
+use crate::analysis::Job;
 use crate::folder::{SCENARIO_FILE, put_in_place};
 use crate::records::{Details, Target};
 use crate::refusal::Refusal;
-use crate::reports::PublishedReport;
+use crate::reports::Digest;
 use loadcell_client::api::Benchmark;
-use loadcell_plumbing::files::write_atomically;
-use loadcell_results::folder::{LOGS, PAGE, REPORT, REQUESTS, SavedRun, TELEMETRY};
-use loadcell_results::present;
+use loadcell_results::folder::{PAGE, REPORT, REQUESTS, TELEMETRY, TUNING};
 
 const STAGES_CSV: &str = "stages.csv";
 const CSV: &str = "text/csv; charset=utf-8";
 const JSON_LINES: &str = "application/jsonl";
+const UPLOADS: [&str; 3] = [REQUESTS, TELEMETRY, TUNING];
 
 struct Download {
     name: &'static str,
@@ -41,6 +41,7 @@ fn downloads(call: &Call) -> impl Iterator<Item = Download> {
         download(STAGES_CSV, CSV, run.join(REPORT)),
         download(REQUESTS, JSON_LINES, run.join(REQUESTS)),
         download(TELEMETRY, JSON_LINES, run.join(TELEMETRY)),
+        download(TUNING, JSON, run.join(TUNING)),
         download(SCENARIO_FILE, TEXT, benchmark.join(SCENARIO_FILE)),
     ];
     all.into_iter().filter(|file| file.source.exists())
@@ -54,73 +55,81 @@ pub fn download(call: Call) -> Answer {
     let file = downloads(&call)
         .find(|file| file.name == call.name)
         .ok_or_else(Refusal::not_found)?;
+    let run = call.folder().of_run(call.id);
     let body = match file.name {
-        STAGES_CSV => stages_csv(&file.source)?.into(),
-        PAGE => streamed(&fresh_page(&file.source)?)?,
+        STAGES_CSV => call.analyse(&Job::StagesCsv { run })?.into(),
+        PAGE => streamed(&fresh_page(&call, &run)?)?,
         _ => streamed(&file.source)?,
     };
     reply_as(file.media_type, body)
 }
 
-fn stages_csv(report: &Path) -> anyhow::Result<Vec<u8>> {
-    let mut csv = Vec::new();
-    present::export(&SavedRun::open(report)?, present::Format::Csv, &mut csv)?;
-    Ok(csv)
-}
-
 /// Makes the page anew, unless it is newer than all that it is made from.
-fn fresh_page(report: &Path) -> anyhow::Result<PathBuf> {
-    let modified_at = |name| report.with_file_name(name).metadata().ok()?.modified().ok();
+fn fresh_page(call: &Call, run: &Path) -> Result<PathBuf, Refusal> {
+    let modified_at = |name| run.join(name).metadata().ok()?.modified().ok();
     let is_stale = [REPORT, REQUESTS, TELEMETRY]
         .into_iter()
         .any(|source| modified_at(source) >= modified_at(PAGE));
     if is_stale {
-        present::write_page(&SavedRun::open(report)?)
-    } else {
-        Ok(report.with_file_name(PAGE))
+        call.analyse(&Job::Page { run: run.into() })?;
+        call.resources.measure_size(call.id)?;
     }
+    Ok(run.join(PAGE))
 }
 
 fn streamed(path: &Path) -> std::io::Result<Body> {
-    let file = tokio::fs::File::from_std(std::fs::File::open(path)?);
-    let chunks = stream::try_unfold(file, |mut file| async move {
-        let chunk = read_chunk(&mut file).await?;
-        std::io::Result::Ok(chunk.map(|chunk| (chunk, file)))
-    });
-    Ok(Body::from_stream(chunks))
+    Ok(Body::from_stream(chunks_of(File::open(path)?)))
 }
 
 pub fn upload(mut call: Call) -> Answer {
-    let Some(name) = LOGS.into_iter().find(|name| *name == call.name) else {
-        let reason = format!("give {}; the report goes to `metrics`", LOGS.join(" or "));
+    let Some(name) = UPLOADS.into_iter().find(|name| *name == call.name) else {
+        let reason = format!(
+            "give {}; the report goes to `metrics`",
+            UPLOADS.join(" or ")
+        );
         return Err(Refusal::of_field("name", reason));
     };
     let file = call.take_file()?;
-    put_in_place(&file, &call.folder().of_run(call.id).join(name))?;
-    call.queue.hear_from(call.id);
+    store_file(&call, &file, name)?;
+    call.store().reassess(call.id)?;
     done()
 }
 
-pub fn upload_report(call: Call) -> Answer {
-    let report = PublishedReport::read(call.json()?)?;
-    write_atomically(&call.folder().of_run(call.id).join(REPORT), &call.body)?;
-
+pub fn upload_report(mut call: Call) -> Answer {
+    let file = call.take_file()?;
     let store = call.store();
-    let datasets = store.all()?;
     let target_id = call.benchmark(call.id)?.target_id;
     let target = target_id.and_then(|id| store.get::<Target>(id).ok());
-    let mut reported = Details::default();
+    let digest: Digest = serde_json::from_slice(&call.analyse(&Job::Digest {
+        report: file.to_path_buf(),
+        target: target.map(Box::new),
+        datasets: store.all()?,
+    })?)?;
+    store_file(&call, &file, REPORT)?;
+
     let benchmark = store.update_benchmark(call.id, |benchmark| {
-        reported = report.apply(benchmark, target.as_ref(), &datasets);
+        digest.apply(benchmark);
         Ok(())
     })?;
     store.update(call.id, |details: &mut Details| {
-        details.parameters = reported.parameters;
-        details.scenario = reported.scenario;
+        details.parameters = digest.details.parameters;
+        details.scenario = digest.details.scenario;
         // A registered target's own snapshot says more than the report's.
         if benchmark.target_id.is_none() {
-            details.snapshot = reported.snapshot;
+            details.snapshot = digest.details.snapshot;
         }
     })?;
+    store.reassess(call.id)?;
     reply(benchmark)
+}
+
+/// The run's folder is made again if someone has removed it.
+fn store_file(call: &Call, file: &Path, name: &str) -> Result<(), Refusal> {
+    // The benchmark may have been deleted while the file arrived.
+    call.benchmark(call.id)?;
+    let run = call.folder().of_run(call.id);
+    fs::create_dir_all(&run)?;
+    put_in_place(file, &run.join(name))?;
+    call.queue.hear_from(call.id);
+    Ok(call.resources.measure_size(call.id)?)
 }

@@ -1,5 +1,5 @@
 //! What every request passes. The gate first finds out who is asking, and only then reads the body, up
-//! to the route's limit.
+//! to the route's limit. It carries the request out in one of its team's turns, and logs what it changed.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,19 +10,17 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::Response;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
-use tempfile::NamedTempFile;
-use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
-use super::call::{Call, run_blocking};
+use super::access::admit;
+use super::audit::Audit;
+use super::bodies::{receive_bytes, receive_file};
+use super::call::{Call, Shared, run_blocking};
 use super::replies::{Answer, reply};
-use super::route::{Access, Content, Route};
-use crate::queue::Queue;
+use super::route::{Content, Route};
 use crate::records::Caller;
 use crate::refusal::Refusal;
-use crate::resources::Resources;
 
-const MAX_SILENCE: Duration = Duration::from_secs(60);
 const TIME_TO_HEAR_A_REFUSAL: Duration = Duration::from_secs(3);
 
 /// Every reply has these. The policy allows inline styles, since a report's page has them, and no script.
@@ -36,16 +34,16 @@ const HEADERS: [(&str, &str); 3] = [
 ];
 
 pub async fn answer(
-    resources: Arc<Resources>,
-    queue: Arc<Queue>,
+    shared: Arc<Shared>,
     route: Arc<Route>,
     path: Option<RawPathParams>,
     request: Request,
 ) -> Response {
     let (head, mut body) = request.into_parts();
     let call = Call {
-        resources: resources.clone(),
-        queue,
+        resources: shared.resources.clone(),
+        queue: shared.queue.clone(),
+        traffic: shared.traffic.clone(),
         caller: Caller::default(),
         token: bearer_token(&head.headers).unwrap_or_default().into(),
         id: path_parameter(&path, "id").parse().unwrap_or(0),
@@ -54,21 +52,23 @@ pub async fn answer(
         body: Vec::new(),
         file: None,
     };
-    let mut refusal = match carry_out(call, &route, &mut body).await {
-        Ok(response) => return with_status_and_headers(response, route.status),
-        Err(refusal) => refusal,
+    let response = match carry_out(call, &route, &mut body).await {
+        Ok(mut response) => {
+            if response.status() == StatusCode::OK {
+                *response.status_mut() = status_code(route.status);
+            }
+            response
+        }
+        Err(refusal) => {
+            if may_still_be_sending(&head.headers, &body, &refusal) {
+                // Closing on such a client would reset its connection before it has read why.
+                tokio::spawn(timeout(TIME_TO_HEAR_A_REFUSAL, discard(body)));
+            }
+            refuse(&shared, &route, refusal)
+        }
     };
-    let status = refusal.status;
-    if status == 500 {
-        let line = format!("{} {}: {}", route.method, route.path, refusal.message);
-        (resources.log)(&line);
-        refusal.message = resources.folder.hide_path(&refusal.message);
-    }
-    if may_still_be_sending(&head.headers, &body, status) {
-        // Closing on such a client would reset its connection before it has read why.
-        tokio::spawn(timeout(TIME_TO_HEAR_A_REFUSAL, discard(body)));
-    }
-    with_status_and_headers(reply(refusal.into_body()).unwrap_or_default(), status)
+    shared.traffic.count_reply(response.status().as_u16());
+    with_headers(response)
 }
 
 fn path_parameter<'a>(path: &'a Option<RawPathParams>, wanted: &str) -> &'a str {
@@ -86,13 +86,32 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
         .then_some(token.trim())
 }
 
-fn with_status_and_headers(mut response: Response, status: u16) -> Response {
-    *response.status_mut() = StatusCode::from_u16(status).unwrap_or_default();
+fn status_code(status: u16) -> StatusCode {
+    StatusCode::from_u16(status).unwrap_or_default()
+}
+
+fn refuse(shared: &Shared, route: &Route, refusal: Refusal) -> Response {
+    let resources = &shared.resources;
+    let status = refusal.status;
+    if status == 500 {
+        (resources.log)(&format!(
+            "{} {}: {}",
+            route.method, route.path, refusal.message
+        ));
+    }
+    let refusal = refusal.edited(|text| resources.folder.hide_path(text));
+    let mut response = reply(refusal.into_body()).unwrap_or_default();
+    *response.status_mut() = status_code(status);
+    response
+}
+
+fn with_headers(mut response: Response) -> Response {
+    let needs_token = response.status() == StatusCode::UNAUTHORIZED;
     let headers = response.headers_mut();
     for (name, value) in HEADERS {
         headers.insert(name, HeaderValue::from_static(value));
     }
-    if status == 401 {
+    if needs_token {
         headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
     response
@@ -100,8 +119,9 @@ fn with_status_and_headers(mut response: Response, status: u16) -> Response {
 
 /// A client that sends `Expect` holds its body back until the service starts to read it. The service has
 /// done so if it found a body of no stated length too long.
-fn may_still_be_sending(headers: &HeaderMap, body: &Body, status: u16) -> bool {
-    let reading_began = status == 413 && !headers.contains_key(header::CONTENT_LENGTH);
+fn may_still_be_sending(headers: &HeaderMap, body: &Body, refusal: &Refusal) -> bool {
+    let is_too_long = matches!(refusal.status, 413 | 507);
+    let reading_began = is_too_long && !headers.contains_key(header::CONTENT_LENGTH);
     let is_holding_back = headers.contains_key(header::EXPECT) && !reading_began;
     !body.is_end_stream() && !is_holding_back
 }
@@ -110,80 +130,48 @@ async fn discard(mut body: Body) {
     while let Some(Ok(_)) = body.frame().await {}
 }
 
-async fn carry_out(call: Call, route: &Route, body: &mut Body) -> Answer {
+async fn carry_out(call: Call, route: &Arc<Route>, body: &mut Body) -> Answer {
     let Route {
-        access, handler, ..
-    } = *route;
-    if matches!(route.body, Content::Nothing) {
-        return run_blocking(move || handler(admit(call, access)?)).await;
+        access, needs_room, ..
+    } = **route;
+    let (mut call, room) = run_blocking(move || {
+        let call = admit(call, access)?;
+        let room = needs_room.then(|| call.resources.room_of(&call.caller.team));
+        Ok((call, room.transpose()?))
+    })
+    .await?;
+    let share = call.traffic.share_of(&call.caller.team);
+    route.check_length(body.size_hint().lower())?;
+    if let Some(room) = &room {
+        room.check(body.size_hint().lower())?;
     }
-    let mut call = run_blocking(move || admit(call, access)).await?;
-    if matches!(route.body, Content::File) {
-        let (file, path) = NamedTempFile::new_in(call.folder().scratch())?.into_parts();
-        receive(body, route, &mut tokio::fs::File::from_std(file)).await?;
-        call.file = Some(path);
-    } else {
-        receive(body, route, &mut call.body).await?;
+
+    // A file takes no memory, so it arrives before the turn, which a slow upload would otherwise hold.
+    let mut _upload = None;
+    if let (Content::File(_), Some(room)) = (route.body, &room) {
+        let upload = _upload.insert(share.begin_upload());
+        call.file = Some(receive_file(body, route, &call.folder().scratch(), room, upload).await?);
     }
-    run_blocking(move || handler(call)).await
+    let turn = share.turn(route.is_heavy).await?;
+    if matches!(route.body, Content::Json(_) | Content::Other(_)) {
+        call.body = receive_bytes(body, route).await?;
+    }
+    let route = route.clone();
+    // The turn goes along, since the work goes on even if the client has left.
+    let (response, turn) = run_blocking(move || Ok((handle(call, &route)?, turn))).await?;
+    Ok(turn.hold_until_sent(response))
 }
 
-/// Fills in the caller, and refuses one that lacks the route's access.
-fn admit(mut call: Call, access: Access) -> Result<Call, Refusal> {
-    if access == Access::Anyone {
-        return Ok(call);
+fn handle(call: Call, route: &Route) -> Answer {
+    if !(route.is_audited)(&call) {
+        return (route.handler)(call);
     }
-    let Some(caller) = call.store().caller(&call.token)? else {
-        return Err(Refusal::new(
-            401,
-            "this needs a valid token, as `Authorization: Bearer TOKEN`; an admin makes them",
-        ));
-    };
-    call.caller = caller;
-    match access {
-        Access::Anyone | Access::Team => {}
-        Access::Admin if call.caller.is_admin => {}
-        Access::Admin => return Err(Refusal::new(404, "only an admin's token has this route")),
-        Access::Reader | Access::Owner | Access::Publisher => admit_to_benchmark(&call, access)?,
+    if !route.needs_room {
+        // Stopping, deleting and revoking are how a full disk is put right.
+        call.resources.disk.drop_ballast_if_full();
     }
-    Ok(call)
-}
-
-fn admit_to_benchmark(call: &Call, access: Access) -> Result<(), Refusal> {
-    let benchmark = call.benchmark(call.id)?;
-    if access != Access::Reader && !call.caller.may_change(&benchmark.team) {
-        return Err(Refusal::not_found());
-    }
-    if access == Access::Publisher && benchmark.publisher.is_none() {
-        return Err(Refusal::new(
-            409,
-            "the service measures this run itself; create one with a `publisher` to report on",
-        ));
-    }
-    Ok(())
-}
-
-async fn receive(
-    body: &mut Body,
-    route: &Route,
-    destination: &mut (impl AsyncWrite + Unpin),
-) -> Result<(), Refusal> {
-    let mut received_bytes = 0;
-    loop {
-        // The hint is what is left of a stated length, so a body that will be too long is refused at once.
-        if body.size_hint().lower().saturating_add(received_bytes) > route.max_body_bytes {
-            let limit = route.shown_limit();
-            let message = format!("the body is over this route's limit of {limit}");
-            return Err(Refusal::new(413, message));
-        }
-        match timeout(MAX_SILENCE, body.frame()).await {
-            Ok(None) => return Ok(destination.flush().await?),
-            Ok(Some(Ok(frame))) => {
-                let bytes = frame.into_data().unwrap_or_default();
-                received_bytes += bytes.len() as u64;
-                destination.write_all(&bytes).await?;
-            }
-            _ => return Err(Refusal::new(400, "the body broke off; send it again")),
-        }
-    }
+    let audit = Audit::begin(&call, route)?;
+    let response = (route.handler)(call)?;
+    audit.finish(&response);
+    Ok(response)
 }

@@ -10,10 +10,10 @@ use axum::body::Body;
 use futures_util::stream;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::sync::SemaphorePermit;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::call::{Call, run_blocking};
-use super::replies::{Answer, CHUNK_BYTES, TEXT, done, read_chunk, reply_as, stream_permit};
+use super::replies::{Answer, CHUNK_BYTES, TEXT, done, read_chunk, reply_as};
 use crate::folder::LOG_FILE;
 use crate::refusal::Refusal;
 use loadcell_client::api::Benchmark;
@@ -37,15 +37,23 @@ fn path(call: &Call) -> PathBuf {
 
 pub fn read(call: Call) -> Answer {
     let LogQuery { tail, follow } = call.query()?;
-    let mut file = File::open(path(&call))?;
+    let mut file = File::open(path(&call)).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Refusal::new(
+            404,
+            "the log has been removed from the service's disk; an admin may have it in a backup",
+        ),
+        _ => error.into(),
+    })?;
     if let Some(lines @ 0..) = tail {
         let start = start_of_tail(&file, lines.unsigned_abs())?;
         file.seek(io::SeekFrom::Start(start))?;
     }
     let reader = LogReader {
         file: tokio::fs::File::from_std(file),
+        following: follow
+            .then(|| call.traffic.stream_permit(&call.caller.team))
+            .transpose()?,
         call,
-        following: follow.then(stream_permit).transpose()?,
     };
     let chunks = stream::try_unfold(reader, |mut reader| async move {
         let chunk = reader.next_chunk().await?;
@@ -58,7 +66,7 @@ struct LogReader {
     file: tokio::fs::File,
     call: Call,
     /// This is held for as long as the reader waits for more at the end of the file.
-    following: Option<SemaphorePermit<'static>>,
+    following: Option<OwnedSemaphorePermit>,
 }
 
 impl LogReader {
@@ -114,7 +122,11 @@ fn start_of_tail(file: &File, mut lines: u64) -> io::Result<u64> {
 }
 
 pub fn append(call: Call) -> Answer {
-    let mut log = File::options().append(true).open(path(&call))?;
+    std::fs::create_dir_all(call.folder().of::<Benchmark>(call.id))?;
+    let mut log = File::options()
+        .append(true)
+        .create(true)
+        .open(path(&call))?;
     if log.metadata()?.len() + call.body.len() as u64 > MAX_PUBLISHED_BYTES {
         let limit_mib = MAX_PUBLISHED_BYTES >> 20;
         let message = format!("the log is at its limit of {limit_mib} MiB");
@@ -126,6 +138,7 @@ pub fn append(call: Call) -> Answer {
     log.write_all(text.as_bytes())?;
     log.sync_data()?;
     call.queue.hear_from(call.id);
+    call.resources.measure_size(call.id)?;
     done()
 }
 

@@ -111,7 +111,6 @@ fn content(content: Content, schemas: &mut SchemaGenerator) -> Value {
     match content {
         Content::Nothing => json!({}),
         Content::Json(schema) => json!({ "application/json": { "schema": schema(schemas) } }),
-        Content::Other(media_type) => json!({ media_type: {} }),
-        Content::File => json!({ "application/octet-stream": {} }),
+        Content::Other(media_type) | Content::File(media_type) => json!({ media_type: {} }),
     }
 }

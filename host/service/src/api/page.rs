@@ -1,4 +1,4 @@
-//! The web page's files, from `host/service/page`.
+//! The web page's files, from `host/service/page` and the folders directly in it.
 
 use axum::response::{IntoResponse, Response};
 use include_dir::{Dir, include_dir};
@@ -15,13 +15,14 @@ pub struct PageFile {
 }
 
 pub fn files() -> impl Iterator<Item = PageFile> {
-    let files = PAGE.files().filter_map(|file| {
+    let folders = std::iter::once(&PAGE).chain(PAGE.dirs());
+    let files = folders.flat_map(Dir::files).filter_map(|file| {
         Some(PageFile {
             name: file.path().to_str()?,
             content: file.contents_utf8()?,
         })
     });
-    files.filter(|file| !file.name.starts_with('.'))
+    files.filter(|file| !file.name.starts_with('.') && !file.name.contains("/."))
 }
 
 impl PageFile {

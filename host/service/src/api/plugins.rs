@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::call::Call;
-use super::replies::{Answer, done, reply, reply_items};
+use super::replies::{Answer, done, reply, reply_created, reply_items};
 use super::teams::check_teams_exist;
 use crate::records::PluginEntry;
 use crate::refusal::{Refusal, require};
@@ -101,7 +101,7 @@ fn add(call: &Call, reference: Reference, name: Option<String>, origin: Origin) 
     let location = reference.to_string();
     let refuse = |error| {
         let reason = format!("{error:#}").replace(&location, &origin.shown_as);
-        Refusal::of_field(origin.field, reason)
+        Refusal::of_field(origin.field, without_the_users_advice(&reason))
     };
     let library = &call.resources.library;
     let fetched = library.fetch_anew(reference).map_err(refuse)?;
@@ -121,16 +121,29 @@ fn add(call: &Call, reference: Reference, name: Option<String>, origin: Origin) 
         ..PluginEntry::from(&plugin)
     };
     let place_file = |id| write_atomically(&call.folder().of::<PluginEntry>(id), &fetched.bytes);
-    reply(call.store().add(entry, place_file)?)
+    let entry = call.store().add(entry, place_file)?;
+    reply_created(Vec::from_iter(entry.id), entry)
+}
+
+/// A registry's refusals advise a user at a terminal, and a team cannot do what they say.
+fn without_the_users_advice(reason: &str) -> String {
+    let advice = [
+        "Store a password",
+        "If the registry speaks plain HTTP",
+        "Trust the registry's",
+    ];
+    match advice.iter().find_map(|opening| reason.find(opening)) {
+        Some(start) => format!(
+            "{}Upload the file instead, or ask the admin to set up this registry",
+            &reason[..start]
+        ),
+        None => reason.into(),
+    }
 }
 
 fn check_room(call: &Call, field: &str) -> Result<(), Refusal> {
-    let plugins = call.store().all::<PluginEntry>()?;
-    let own = plugins
-        .iter()
-        .filter(|plugin| plugin.team.as_ref() == Some(&call.caller.team));
     require(
-        own.count() < MAX_PER_TEAM,
+        call.store().own_plugins(&call.caller.team)?.len() < MAX_PER_TEAM,
         field,
         format!("a team may have {MAX_PER_TEAM} plugins; delete one"),
     )

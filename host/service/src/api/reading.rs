@@ -6,8 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::refusal::Refusal;
 use loadcell_core::text::printable;
-
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+use loadcell_plumbing::files::BYTE_ORDER_MARK;
 
 /// Rust's names for numbers, as serde's errors have them, and the same in plain words.
 const NUMBER_TYPES: [(&str, &str); 5] = [
@@ -19,7 +18,7 @@ const NUMBER_TYPES: [(&str, &str); 5] = [
 ];
 
 pub fn read_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
-    let json = body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(body);
+    let json = body.strip_prefix(&BYTE_ORDER_MARK).unwrap_or(body);
     let fields: Map<_, _> = serde_json::from_slice(json).map_err(|error| {
         let cause = printable(&error.to_string(), 200);
         Refusal::new(400, format!("the body must be a JSON object: {cause}"))
@@ -34,6 +33,17 @@ pub fn read_query<T: DeserializeOwned>(query: &str) -> Result<T, Refusal> {
     let given = given.join("&");
     let pairs = url::form_urlencoded::parse(given.as_bytes());
     read_fields(serde_urlencoded::Deserializer::new(pairs))
+}
+
+/// Takes a parameter that may be repeated out of a query. Gives its values, and the rest of the query.
+pub fn take_repeated(query: &str, name: &str) -> (Vec<String>, String) {
+    let pairs = url::form_urlencoded::parse(query.as_bytes());
+    let (taken, rest): (Vec<_>, Vec<_>) = pairs.partition(|(key, _)| key == name);
+    let values = taken.into_iter().map(|(_, value)| value.into_owned());
+    let rest = url::form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(rest)
+        .finish();
+    (values.filter(|value| !value.is_empty()).collect(), rest)
 }
 
 pub fn read_fields<'de, T: Deserialize<'de>>(input: impl Deserializer<'de>) -> Result<T, Refusal> {

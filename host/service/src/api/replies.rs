@@ -3,10 +3,10 @@
 use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
+use futures_util::{Stream, stream};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::io::AsyncReadExt;
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::refusal::Refusal;
 
@@ -15,18 +15,27 @@ pub const HTML: &str = "text/html; charset=utf-8";
 pub const TEXT: &str = "text/plain; charset=utf-8";
 
 pub const CHUNK_BYTES: usize = 64 << 10;
-const MAX_STREAMS: usize = 2000;
 
 pub type Answer = Result<Response, Refusal>;
 
 #[derive(JsonSchema, Serialize)]
 #[schemars(rename = "{T}Items")]
 pub struct Items<T> {
-    items: Vec<T>,
+    pub items: Vec<T>,
 }
+
+/// Tells the audit log what a request has created.
+#[derive(Clone)]
+pub struct CreatedIds(pub Vec<i64>);
 
 pub fn reply(value: impl Serialize) -> Answer {
     reply_as(JSON, serde_json::to_vec(&value)?)
+}
+
+pub fn reply_created(ids: Vec<i64>, value: impl Serialize) -> Answer {
+    let mut response = reply(value)?;
+    response.extensions_mut().insert(CreatedIds(ids));
+    Ok(response)
 }
 
 pub fn reply_items(items: Vec<impl Serialize>) -> Answer {
@@ -49,11 +58,10 @@ pub async fn read_chunk(file: &mut tokio::fs::File) -> std::io::Result<Option<Ve
     Ok((bytes > 0).then_some(chunk))
 }
 
-/// A stream with no known end holds one of these for as long as it is open.
-pub fn stream_permit() -> Result<SemaphorePermit<'static>, Refusal> {
-    static STREAMS: Semaphore = Semaphore::const_new(MAX_STREAMS);
-    STREAMS.try_acquire().map_err(|_| {
-        let message = format!("{MAX_STREAMS} streams are open; close one, or poll");
-        Refusal::new(429, message)
+/// The rest of a file, as it is to be sent.
+pub fn chunks_of(file: std::fs::File) -> impl Stream<Item = std::io::Result<Vec<u8>>> {
+    stream::try_unfold(tokio::fs::File::from_std(file), |mut file| async move {
+        let chunk = read_chunk(&mut file).await?;
+        Ok(chunk.map(|chunk| (chunk, file)))
     })
 }

@@ -5,6 +5,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::call::Call;
 use super::replies::Answer;
+use crate::refusal::Refusal;
 use loadcell_client::api::API_PREFIX;
 
 const MAX_JSON_BYTES: u64 = 256 << 10;
@@ -31,8 +32,8 @@ pub enum Content {
     Json(SchemaOf),
     /// A body of this media type.
     Other(&'static str),
-    /// A body that is written to the disk as it arrives.
-    File,
+    /// A body of this media type that is written to the disk as it arrives.
+    File(&'static str),
 }
 
 impl Content {
@@ -53,10 +54,16 @@ pub struct Route {
     /// The status of a reply that is not a refusal.
     pub status: u16,
     pub reply: Content,
+    /// Whether it stores something, and so is refused where the disk or the team's part of it is full.
+    pub needs_room: bool,
+    /// Whether it may take much memory.
+    pub is_heavy: bool,
+    pub is_audited: fn(&Call) -> bool,
 }
 
 impl Route {
     /// A route that takes no body and answers with none, until the methods below say otherwise.
+    /// What it changes goes into the audit log.
     pub fn new(
         method: Method,
         path: &'static str,
@@ -65,6 +72,13 @@ impl Route {
         handler: fn(Call) -> Answer,
     ) -> Self {
         Self {
+            is_audited: if method == Method::GET {
+                |_| false
+            } else {
+                |_| true
+            },
+            needs_room: false,
+            is_heavy: false,
             method,
             path,
             access,
@@ -92,12 +106,36 @@ impl Route {
         }
     }
 
+    /// A body of this size is taken only to be stored.
     pub fn takes_mib(self, body: Content, max_mib: u64) -> Self {
         Self {
             body,
             max_body_bytes: max_mib << 20,
+            needs_room: true,
             ..self
         }
+    }
+
+    pub fn stores(self) -> Self {
+        Self {
+            needs_room: true,
+            ..self
+        }
+    }
+
+    pub fn heavy(self) -> Self {
+        Self {
+            is_heavy: true,
+            ..self
+        }
+    }
+
+    pub fn audited_if(self, is_audited: fn(&Call) -> bool) -> Self {
+        Self { is_audited, ..self }
+    }
+
+    pub fn unaudited(self) -> Self {
+        self.audited_if(|_| false)
     }
 
     pub fn gives<T: JsonSchema>(self) -> Self {
@@ -125,6 +163,22 @@ impl Route {
 
     pub fn full_path(&self) -> String {
         format!("{API_PREFIX}{}", self.path)
+    }
+
+    /// An audited route's path begins with the name of the table that it changes.
+    pub fn table(&self) -> &'static str {
+        self.path.split('/').nth(1).unwrap_or_default()
+    }
+
+    pub fn check_length(&self, body_bytes: u64) -> Result<(), Refusal> {
+        if body_bytes <= self.max_body_bytes || matches!(self.body, Content::Nothing) {
+            return Ok(());
+        }
+        let message = format!(
+            "the body is over this route's limit of {}",
+            self.shown_limit()
+        );
+        Err(Refusal::new(413, message))
     }
 
     pub fn shown_limit(&self) -> String {

@@ -1,13 +1,14 @@
 //! Registering targets.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::call::Call;
-use super::reading::read_fields;
-use super::replies::{Answer, done, reply, reply_items};
+use super::replies::{Answer, done, reply, reply_created, reply_items};
 use super::teams::check_teams_exist;
+use crate::fields::spell;
 use crate::records::{Machine, ModelKind, Target, checked_name};
 use crate::refusal::{Refusal, require, require_none};
+use crate::store::key_in_variable;
 use loadcell_client::api::Problem;
 use loadcell_core::text::suggest;
 use loadcell_engine::scenario;
@@ -35,24 +36,30 @@ pub fn get(call: Call) -> Answer {
 
 pub fn create(call: Call) -> Answer {
     let target = checked(call.json()?, &call)?;
-    reply(call.store().put_target(None, target)?)
+    check_key_variable(&target)?;
+    let target = call.store().put_target(None, target, false)?;
+    reply_created(vec![target.id], target)
 }
 
 pub fn update(call: Call) -> Answer {
-    let old = call.store().target_with_key(call.id)?;
+    let old: Target = call.store().get(call.id)?;
     let given: Map<String, Value> = call.json()?;
-    // The key is never serialised, so it has to be carried over by itself.
-    let keeps_key = !given.contains_key("key") && !given.contains_key("api_key");
-    let mut fields = json!(old);
-    for (name, value) in given {
-        fields[name] = value;
+    let mut target = call.patched(&old)?;
+    if target.key.is_some() && !given.contains_key("key_variable") {
+        target.key_variable = None;
     }
-    let mut target: Target = read_fields(fields)?;
-    if keeps_key {
-        target.key = old.key;
+    let gives_key = given.contains_key("key") || given.contains_key("api_key");
+    let keeps_key = !gives_key && target.key_variable == old.key_variable;
+    if !keeps_key {
+        check_key_variable(&target)?;
     }
-    let target = checked(target, &call)?;
-    reply(call.store().put_target(Some(call.id), target)?)
+    target.has_key = old.has_key;
+    let target = call
+        .store()
+        .put_target(Some(call.id), checked(target, &call)?, keeps_key)?;
+    // A team that has lost the target loses its runs on it.
+    call.queue.wake();
+    reply(target)
 }
 
 pub fn delete(call: Call) -> Answer {
@@ -126,6 +133,30 @@ fn checked_key(key: Option<&str>) -> Result<Option<String>, Refusal> {
     Ok(key.map(String::from))
 }
 
+fn check_key_variable(target: &Target) -> Result<(), Refusal> {
+    const FIELD: &str = "key_variable";
+    let Some(name) = &target.key_variable else {
+        return Ok(());
+    };
+    require(
+        target.key.is_none(),
+        FIELD,
+        "give this or `key`, and not both",
+    )?;
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || character == '_';
+    require(
+        !name.is_empty() && name.chars().all(is_plain),
+        FIELD,
+        "give the name of a variable, such as STAGING_KEY",
+    )?;
+    let key = key_in_variable(name).map_err(|error| Refusal::of_field(FIELD, error))?;
+    require(
+        scenario::fits_a_header(&key),
+        FIELD,
+        "its value cannot go into a header",
+    )
+}
+
 /// Teams are shown a target's URLs, so one with a secret in it is refused.
 fn checked_url(field: &str, text: &str) -> Result<String, Refusal> {
     let text = text.trim();
@@ -195,5 +226,5 @@ fn blame(problem: &scenario::Problem) -> Problem {
         Some(_) if problem.is_about(&DCGM_URL) => "machines".into(),
         Some(key) => format!("settings.{key}"),
     };
-    Problem::new(&field, problem.reason())
+    Problem::new(&field, spell(&problem.reason()))
 }

@@ -4,15 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
-use super::replies::{Answer, done, reply, reply_items};
-use crate::records::{ADMIN, Team, Token, checked_name};
+use super::replies::{Answer, done, reply, reply_created, reply_items};
+use crate::chores::apply_retention;
+use crate::records::{ADMIN, PluginEntry, Team, Token, checked_name};
 use crate::refusal::{Refusal, require};
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewTeam {
-    name: String,
-}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,6 +27,14 @@ pub struct Issued<T> {
     token: String,
 }
 
+#[derive(JsonSchema, Serialize)]
+pub struct TeamWithUsage {
+    #[serde(flatten)]
+    team: Team,
+    /// What its benchmarks and plugins take.
+    disk_bytes: u64,
+}
+
 pub fn check_teams_exist(call: &Call, field: &str, names: &[String]) -> Result<(), Refusal> {
     let teams = call.store().all::<Team>()?;
     for name in names {
@@ -45,15 +48,57 @@ pub fn check_teams_exist(call: &Call, field: &str, names: &[String]) -> Result<(
 }
 
 pub fn list(call: Call) -> Answer {
-    reply_items(call.store().all::<Team>()?)
+    let mut teams = Vec::new();
+    for team in call.store().all::<Team>()? {
+        let disk_bytes = call.resources.bytes_of_team(&team.name)?;
+        teams.push(TeamWithUsage { team, disk_bytes });
+    }
+    reply_items(teams)
 }
 
 pub fn create(call: Call) -> Answer {
-    let NewTeam { name } = call.json()?;
-    let name = checked_name("name", &name)?;
-    let record = call.store().add(|id| Team { id, name }, |_| Ok(()))?;
+    let team = checked(call.json()?)?;
+    let record = call.store().add(|id| Team { id, ..team }, |_| Ok(()))?;
     let (_, token) = call.store().issue_token(&record.name, "first")?;
-    reply(Issued { record, token })
+    reply_created(vec![record.id], Issued { record, token })
+}
+
+pub fn update(call: Call) -> Answer {
+    let old: Team = call.store().get(call.id)?;
+    let team = Team {
+        id: old.id,
+        ..checked(call.patched(&old)?)?
+    };
+    require(
+        old.name != ADMIN || team.name == ADMIN,
+        "name",
+        "the admin's team keeps its name",
+    )?;
+    call.store().put_team(&team)?;
+    if team.keep_for != old.keep_for {
+        // The chore takes whatever this first batch leaves.
+        apply_retention(&call.resources, &call.queue)?;
+    }
+    call.queue.wake();
+    reply(team)
+}
+
+pub fn delete(call: Call) -> Answer {
+    let team: Team = call.store().get(call.id)?;
+    if team.name == ADMIN {
+        return Err(Refusal::new(409, "the admin's team cannot be deleted"));
+    }
+    for id in call.store().delete_team(&team)? {
+        let _ = std::fs::remove_file(call.folder().of::<PluginEntry>(id));
+    }
+    done()
+}
+
+fn checked(mut team: Team) -> Result<Team, Refusal> {
+    team.name = checked_name("name", &team.name)?;
+    team.retention()
+        .map_err(|reason| Refusal::of_field("keep_for", reason))?;
+    Ok(team)
 }
 
 pub fn list_tokens(call: Call) -> Answer {
@@ -68,7 +113,7 @@ pub fn issue_token(call: Call) -> Answer {
         None => String::new(),
     };
     let (record, token) = call.store().issue_token(&team, &label)?;
-    reply(Issued { record, token })
+    reply_created(vec![record.id], Issued { record, token })
 }
 
 pub fn revoke_token(call: Call) -> Answer {

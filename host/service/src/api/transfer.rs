@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
-use super::replies::{Answer, reply_as, reply_items};
+use super::replies::{Answer, Items, reply_as, reply_created};
 use crate::plan::plan;
 use crate::records::spec_of;
 use crate::refusal::{Refusal, require};
@@ -69,7 +69,9 @@ pub fn import(call: Call) -> Answer {
             .map_err(|refusal| refusal.within(&format!("benchmarks[{index}]")))?;
         drafts.push(draft);
     }
-    reply_items(call.queue.add(&drafts)?)
+    let items = call.queue.add(&drafts)?;
+    let ids = items.iter().map(|benchmark| benchmark.id).collect();
+    reply_created(ids, Items { items })
 }
 
 fn check_count(field: &str, count: usize) -> Result<(), Refusal> {
@@ -90,7 +92,10 @@ fn free_name(call: &Call, given: &str, drafts: &[Draft]) -> Result<String, Refus
     let mut name = given.to_owned();
     let mut number = 1;
     while drafts.iter().any(|draft| draft.benchmark.name == name)
-        || call.store().has_benchmark_named(&call.caller.team, &name)?
+        || call
+            .store()
+            .benchmark_named(&call.caller.team, &name)?
+            .is_some()
     {
         number += 1;
         name = numbered_name(given, number);

@@ -7,13 +7,13 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::http::HeaderValue;
 use futures_util::{StreamExt, stream};
-use tokio::sync::SemaphorePermit;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::time::{Instant, timeout_at};
 
 use super::call::Call;
-use super::replies::{Answer, reply_as, stream_permit};
+use super::replies::{Answer, reply_as};
 use crate::store::{Change, Listing};
 use loadcell_client::api::Benchmark;
 
@@ -24,9 +24,9 @@ pub fn watch(call: Call, listing: Listing) -> Answer {
     listing.check()?;
     let watcher = Watcher {
         changes: call.store().watch(),
+        _permit: call.traffic.stream_permit(&call.caller.team)?,
         call,
         listing,
-        _permit: stream_permit()?,
     };
     let changes = stream::unfold(watcher, |mut watcher| async move {
         let event = watcher.next_event().await?;
@@ -46,7 +46,7 @@ struct Watcher {
     changes: Receiver<Arc<Change>>,
     call: Call,
     listing: Listing,
-    _permit: SemaphorePermit<'static>,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Watcher {

@@ -7,9 +7,12 @@ use tempfile::TempDir;
 
 use super::inputs::{Inputs, unknown_name};
 use super::scenario_file::write_scenario;
+use crate::fields::in_fields;
 use crate::folder::{LOG_FILE, RUN_FOLDER};
 use crate::inspection::{Inspection, as_declared, inspect};
-use crate::records::{Caller, Details, ModelKind, Stored, Target, check_description, checked_name};
+use crate::records::{
+    Caller, Details, ModelKind, Stored, Target, check_description, check_labels, checked_name,
+};
 use crate::refusal::{Refusal, require};
 use crate::resources::Resources;
 use crate::store::{Draft, Store};
@@ -18,9 +21,11 @@ use loadcell_client::api::{Benchmark, Publisher, Spec};
 pub fn plan(resources: &Resources, mut spec: Spec, caller: &Caller) -> Result<Draft, Refusal> {
     spec.name = checked_name("name", &spec.name)?;
     check_description(spec.description.as_deref())?;
+    check_labels("labels", &spec.labels)?;
     if resources
         .store
-        .has_benchmark_named(&caller.team, &spec.name)?
+        .benchmark_named(&caller.team, &spec.name)?
+        .is_some()
     {
         return Err(Benchmark::name_is_taken());
     }
@@ -51,7 +56,7 @@ fn target_named(store: &Store, name: &str, caller: &Caller) -> Result<Target, Re
         let known = targets.iter().map(|target| target.name.as_str());
         return Err(unknown_name("target", "target", name, known));
     };
-    store.target_with_key(target.id)
+    Ok(target.clone())
 }
 
 fn new_folder(scratch: &Path) -> std::io::Result<TempDir> {
@@ -86,8 +91,16 @@ fn prepare_own_run(
         .ok_or_else(|| Refusal::of_field("target", "give the name of a registered target"))?;
     check_model(spec, target)?;
     write_scenario(inputs, spec, target)?;
-    inspect(target, &inputs.resources.log)
-        .map_err(|cause| Refusal::of_field("target", format!("it is not up: {cause}")))
+    let Resources { store, log, .. } = inputs.resources;
+    let target = store
+        .with_key(target.clone())
+        .map_err(|error| Refusal::of_field("target", error))?;
+    inspect(&target, log).map_err(|cause| {
+        Refusal::of_field(
+            "target",
+            format!("it is not up: {}", in_fields(&cause.to_string())),
+        )
+    })
 }
 
 fn check_model(spec: &Spec, target: &Target) -> Result<(), Refusal> {
@@ -120,6 +133,7 @@ fn draft(
         model_name: spec.model_name.or(target.map(|target| target.model)),
         profile: spec.profile,
         description: spec.description,
+        labels: spec.labels,
         publisher: spec.publisher,
         gpu_summary: inspection.gpu_summary,
         gpu_vendor_summary: inspection.gpu_vendor_summary,

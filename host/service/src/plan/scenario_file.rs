@@ -17,7 +17,9 @@ use crate::folder::SCENARIO_FILE;
 use crate::records::{PluginEntry, Target};
 use crate::refusal::{Refusal, require, require_none};
 use loadcell_client::api::{Problem, Spec};
-use loadcell_engine::scenario::settings::{self, CHECK, CLASS, CONSTRAINT, DATA, PARAM, Rule};
+use loadcell_engine::scenario::settings::{
+    self, CHECK, CLASS, CONSTRAINT, DATA, LABEL, PARAM, Rule,
+};
 use loadcell_engine::scenario::{self, PROFILE_KEY};
 use loadcell_plugin::{Kind, Parameter};
 use loadcell_plumbing::files::write_atomically;
@@ -78,6 +80,10 @@ fn add_team_settings(
     check_takes_no_admins_key(&profile, target)?;
     check_profiles_models(&profile, &settings.parameters, target)?;
     fit_to_caps(&mut settings, &inputs.resources.policy, &profile, spec)?;
+    // A profile's parameter of that name would take them, so then only the service has them.
+    if !spec.labels.is_empty() && !profile.has_parameter(LABEL.name) {
+        keys.insert(LABEL.name.into(), Value::from_iter(spec.labels.clone()));
+    }
     spec.profile = Some(profile.name);
     keys.shift_insert(0, PROFILE_KEY.into(), reference.into());
     keys.extend(settings.keys);

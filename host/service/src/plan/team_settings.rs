@@ -9,7 +9,7 @@ use crate::refusal::{Refusal, require_none};
 use loadcell_client::api::{Problem, Spec};
 use loadcell_engine::scenario::dashed;
 use loadcell_engine::scenario::settings::{
-    CLASS, MAX_REQUESTS, OUTPUT_TOKENS, PROMPT_TOKENS, SEED,
+    self, CLASS, MAX_REQUESTS, OUTPUT_TOKENS, PROMPT_TOKENS, Rule, SEED,
 };
 use loadcell_wire::{Api, Feature};
 
@@ -99,7 +99,9 @@ impl TeamSettings {
             }
             return Ok(());
         };
-        if self.keys.insert(key.into(), value.into()).is_some() {
+        // TOML has no number over 2^63, and a seed may be one.
+        let value = i64::try_from(value).map_or_else(|_| value.to_string().into(), Value::from);
+        if self.keys.insert(key.into(), value).is_some() {
             return Err(format!(
                 "`scenario` says this too, as `{key}`; drop one of the two"
             ));
@@ -143,7 +145,9 @@ pub fn field_of(spec: &Spec, key: &str) -> String {
         "request_rate".into()
     } else if key.is_empty() {
         "scenario".into()
-    } else if has_key(&spec.scenario) && !has_key(&spec.parameters) {
+    } else if !has_key(&spec.parameters)
+        && (has_key(&spec.scenario) || settings::has_rule(key, Rule::OpenToTeams))
+    {
         format!("scenario.{key}")
     } else {
         format!("parameters.{key}")

@@ -1,20 +1,22 @@
-//! The queue's thread, which starts runs, and the calls that add and stop them.
+//! The queue's thread, which starts runs, and the calls that add, stop and delete them.
 
-use std::collections::HashMap;
 use std::io::{self, PipeReader, PipeWriter};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::actions::{Action, actions};
-use super::runner::{record_end, run_in_child};
+use super::actions::{Action, SILENT_PUBLISHER, actions};
+use super::ending::{ran_out_of_disk, record_end};
+use super::runner::run_in_child;
+use super::runs::{Interruption, Runs};
+use super::survey::survey;
 use crate::records::set_state;
 use crate::refusal::Refusal;
 use crate::resources::Resources;
 use crate::store::Draft;
 use loadcell_client::api::{Benchmark, State};
 
-const LOOK_EVERY: Duration = Duration::from_secs(5);
+const LOOK_EVERY: Duration = Duration::from_secs(2);
 /// This is longer than a child allows itself for stopping.
 const TIME_TO_STOP: Duration = Duration::from_secs(45);
 
@@ -22,35 +24,6 @@ pub struct Queue {
     resources: Arc<Resources>,
     runs: Mutex<Runs>,
     changed: Condvar,
-}
-
-#[derive(Default)]
-struct Runs {
-    /// Each child's standard input. Closing it stops the child, so `None` marks one that is stopping.
-    children: HashMap<i64, Option<PipeWriter>>,
-    /// When each publisher last reported, or else when its benchmark was first seen.
-    heard_at: HashMap<i64, Instant>,
-}
-
-impl Runs {
-    /// Forgets the benchmarks that have ended, and starts the clock of those that are new.
-    fn track(&mut self, active: &[Benchmark]) {
-        let earlier = std::mem::take(&mut self.heard_at);
-        for Benchmark { id, .. } in active {
-            let heard_at = earlier.get(id).copied().unwrap_or_else(Instant::now);
-            self.heard_at.insert(*id, heard_at);
-        }
-    }
-
-    fn has_child(&self, id: i64) -> bool {
-        self.children.contains_key(&id)
-    }
-
-    fn silence(&self, id: i64) -> Duration {
-        self.heard_at
-            .get(&id)
-            .map_or(Duration::ZERO, Instant::elapsed)
-    }
 }
 
 impl Queue {
@@ -84,20 +57,14 @@ impl Queue {
 
     /// Notes that a benchmark's publisher is alive.
     pub fn hear_from(&self, id: i64) {
-        self.runs().heard_at.insert(id, Instant::now());
+        self.runs().hear_from(id);
     }
 
     /// Returns once no load is being sent for the benchmark, and what it measured is stored.
     pub fn stop(&self, id: i64) -> Result<(), Refusal> {
         let mut runs = self.runs();
-        let Some(child_input) = runs.children.get_mut(&id) else {
-            self.changed.notify_all();
-            if self.resources.store.get::<Benchmark>(id)?.state.is_active() {
-                record_end(&self.resources, id, true, None)?;
-            }
-            return Ok(());
-        };
-        *child_input = None;
+        self.begin_to_stop(&mut runs, id, None)?;
+        self.changed.notify_all();
         let (_runs, wait) = self
             .changed
             .wait_timeout_while(runs, TIME_TO_STOP, |runs| runs.has_child(id))
@@ -111,16 +78,43 @@ impl Queue {
         Ok(())
     }
 
+    /// Stops the benchmark, and deletes it with its files.
+    pub fn delete(&self, id: i64) -> Result<Benchmark, Refusal> {
+        self.stop(id)?;
+        let deleted = self.resources.store.delete_benchmark(id)?;
+        let _ = std::fs::remove_dir_all(self.resources.folder.of::<Benchmark>(id));
+        Ok(deleted)
+    }
+
+    fn begin_to_stop(
+        &self,
+        runs: &mut Runs,
+        id: i64,
+        reason: Option<String>,
+    ) -> Result<(), Refusal> {
+        let stop = Interruption::Stop(reason);
+        if runs.has_child(id) {
+            runs.interrupt(id, stop);
+        } else if self.resources.store.get::<Benchmark>(id)?.state.is_active() {
+            record_end(&self.resources, id, Some(stop), None)?;
+        }
+        Ok(())
+    }
+
     fn runs(&self) -> MutexGuard<'_, Runs> {
         self.runs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// A failure is logged once, however long it lasts.
     fn keep_advancing(self: Arc<Self>) {
         let mut runs = self.runs();
+        let mut last_failure = None;
         loop {
-            if let Err(failure) = self.advance(&mut runs) {
-                (self.resources.log)(&format!("The queue is held up: {}", failure.message));
+            let failure = self.advance(&mut runs).err().map(|refusal| refusal.message);
+            if let Some(message) = failure.as_ref().filter(|_| failure != last_failure) {
+                (self.resources.log)(&format!("The queue is held up: {message}"));
             }
+            last_failure = failure;
             (runs, _) = self
                 .changed
                 .wait_timeout(runs, LOOK_EVERY)
@@ -128,21 +122,50 @@ impl Queue {
         }
     }
 
+    /// One action that fails does not keep the others from being tried.
     fn advance(self: &Arc<Self>, runs: &mut Runs) -> Result<(), Refusal> {
-        let store = &self.resources.store;
-        let active = store.active_benchmarks()?;
-        runs.track(&active);
-        for (id, action) in actions(&active, |id| runs.has_child(id), |id| runs.silence(id)) {
-            let benchmark = store.update_benchmark(id, |benchmark| {
-                record_action(benchmark, &action);
-                Ok(())
-            })?;
-            if action == Action::Start {
-                let child_input = self.spawn_runner(benchmark)?;
-                runs.children.insert(id, Some(child_input));
+        let entries = survey(&self.resources, runs)?;
+        let mut outcome = Ok(());
+        for (id, action) in actions(&entries, self.resources.policy.max_hold) {
+            outcome = outcome.and(self.take(action, id, runs));
+        }
+        outcome
+    }
+
+    fn take(self: &Arc<Self>, action: Action, id: i64, runs: &mut Runs) -> Result<(), Refusal> {
+        match action {
+            Action::Start => {
+                let benchmark = self.move_to(State::Running, "Starting.", id, runs)?;
+                runs.add_child(id, self.spawn_runner(benchmark)?);
             }
+            Action::Wait(message) => {
+                self.move_to(State::Queued, &message, id, runs)?;
+            }
+            Action::GiveUp => {
+                self.move_to(State::Error, SILENT_PUBLISHER, id, runs)?;
+            }
+            Action::Stop(reason) => self.begin_to_stop(runs, id, Some(reason))?,
+            Action::Pause => runs.interrupt(id, Interruption::Pause),
         }
         Ok(())
+    }
+
+    fn move_to(
+        &self,
+        state: State,
+        message: &str,
+        id: i64,
+        runs: &Runs,
+    ) -> Result<Benchmark, Refusal> {
+        self.resources.store.update_benchmark(id, |benchmark| {
+            let was_running_here =
+                benchmark.state == State::Running && benchmark.publisher.is_none();
+            if was_running_here && !runs.has_had_child(id) {
+                benchmark.restarts += 1;
+            }
+            set_state(benchmark, state, Some(message));
+            Ok(())
+        })
     }
 
     /// Gives the writing end of the child's standard input.
@@ -157,31 +180,21 @@ impl Queue {
 
     fn run_to_the_end(&self, benchmark: &Benchmark, child_input: PipeReader) {
         let id = benchmark.id;
-        let outcome = run_in_child(&self.resources, benchmark, child_input);
+        let failure = run_in_child(&self.resources, benchmark, child_input).err();
         let mut runs = self.runs();
-        let was_stopped = matches!(runs.children.remove(&id), Some(None));
-        if let Err(failure) = record_end(&self.resources, id, was_stopped, outcome.err()) {
+        let mut interruption = runs.remove_child(id);
+        if interruption.is_none() && ran_out_of_disk(&self.resources, failure.as_ref()) {
+            interruption = Some(Interruption::Pause);
+            runs.note_pause(id);
+        }
+        if let Err(refusal) = record_end(&self.resources, id, interruption, failure) {
+            // It is still running in the database, so it is resumed, and then ends again.
+            runs.note_pause(id);
+            let cause = refusal.message;
             (self.resources.log)(&format!(
-                "The end of benchmark {id} cannot be stored: {}",
-                failure.message
+                "The end of benchmark {id} cannot be stored: {cause}"
             ));
         }
         self.changed.notify_all();
     }
-}
-
-fn record_action(benchmark: &mut Benchmark, action: &Action) {
-    // A benchmark that is running without a child has been through a restart of the service.
-    if benchmark.state == State::Running && *action != Action::GiveUp {
-        benchmark.restarts += 1;
-    }
-    let (state, message) = match action {
-        Action::Start => (State::Running, "Starting."),
-        Action::Wait => (State::Queued, "Waiting for the target."),
-        Action::GiveUp => (
-            State::Error,
-            "Its publisher has not reported for five minutes.",
-        ),
-    };
-    set_state(benchmark, state, Some(message));
 }

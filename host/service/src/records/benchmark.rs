@@ -55,6 +55,7 @@ pub fn spec_of(benchmark: Benchmark, details: Details) -> Spec {
         dataset_output_tokens: form.dataset_output_tokens,
         dataset_seed: form.dataset_seed,
         description: benchmark.description,
+        labels: benchmark.labels,
         parameters: details.parameters,
         scenario: details.scenario,
         publisher: None,

@@ -61,6 +61,11 @@ impl PluginEntry {
         self.id.is_none()
     }
 
+    pub fn has_parameter(&self, name: &str) -> bool {
+        let mut parameters = self.parameters.iter();
+        parameters.any(|parameter| parameter["name"] == name)
+    }
+
     pub fn is_open_to(&self, caller: &Caller) -> bool {
         match &self.team {
             Some(owner) => caller.may_change(owner) || self.shared_with.contains(&caller.team),

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::stored::Stored;
+use super::team::ADMIN;
 use loadcell_engine::scenario::settings::{ALLOW_MODEL, API, DCGM_URL, METRICS_URL, MODEL, TARGET};
+use loadcell_plumbing::address::parse_url;
 use loadcell_wire::{Api, Feature};
 
 /// A model instance.
@@ -30,6 +32,8 @@ pub struct Target {
     /// Never returned. Null removes it.
     #[serde(default, skip_serializing, alias = "api_key")]
     pub key: Option<String>,
+    /// The variable in the service's environment that holds the key, in place of `key`.
+    pub key_variable: Option<String>,
     /// Set by the service.
     #[serde(default)]
     pub has_key: bool,
@@ -104,6 +108,29 @@ pub struct Gpu {
 }
 
 impl Target {
+    pub fn is_open_to(&self, team: &str) -> bool {
+        team == ADMIN || self.teams.iter().any(|listed| listed == team)
+    }
+
+    /// The same text for all the ways to write one server's URL.
+    pub fn server(&self) -> String {
+        let Ok(url) = parse_url(&self.url) else {
+            return self.url.clone();
+        };
+        let host = match url.host_str().unwrap_or_default() {
+            "127.0.0.1" | "[::1]" => "localhost",
+            host => host,
+        };
+        let path = url.path().trim_end_matches('/');
+        let route = Api::of_path(path).map_or("", |api| api.route().path);
+        let base = path
+            .strip_suffix(route)
+            .unwrap_or(path)
+            .trim_end_matches('/');
+        let base = base.strip_suffix("/v1").unwrap_or(base);
+        format!("{host}:{}{base}", url.port_or_known_default().unwrap_or(0))
+    }
+
     /// All that may be sent load.
     pub fn models(&self) -> impl Iterator<Item = &str> {
         once(&self.model)
@@ -158,5 +185,37 @@ impl Target {
         }
         keys.extend(self.settings.clone());
         keys
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn server(url: &str) -> String {
+        let target = json!({ "name": "t", "url": url, "model": "m" });
+        Target::deserialize(target).unwrap().server()
+    }
+
+    #[test]
+    fn one_server_is_known_however_its_url_is_written() {
+        for path in [
+            "",
+            "/",
+            "/v1",
+            "/v1/",
+            "/v1/chat/completions",
+            "/v1/embeddings",
+            "/api/chat",
+        ] {
+            assert_eq!(server(&format!("http://GPU-1{path}")), "gpu-1:80", "{path}");
+        }
+        assert_eq!(
+            server("http://127.0.0.1:8000"),
+            server("http://localhost:8000")
+        );
+        assert_ne!(server("http://gateway/a/v1"), server("http://gateway/b/v1"));
     }
 }

@@ -1,10 +1,12 @@
-//! The forms of the names, descriptions and times in records.
+//! The forms of the names, descriptions, labels and times in records.
 
 use std::time::SystemTime;
 
 use crate::refusal::{Refusal, require};
-use loadcell_client::api::MAX_NAME_CHARS;
+use loadcell_client::api::{Labels, MAX_NAME_CHARS};
 use loadcell_core::text::printable;
+use loadcell_engine::scenario::MAX_LABELS;
+use loadcell_engine::scenario::settings::check_label;
 
 const MAX_DESCRIPTION_CHARS: usize = 2000;
 
@@ -34,4 +36,17 @@ pub fn check_description(text: Option<&str>) -> Result<(), Refusal> {
         "description",
         format!("it may have up to {MAX_DESCRIPTION_CHARS} characters"),
     )
+}
+
+pub fn check_labels(field: &str, labels: &Labels) -> Result<(), Refusal> {
+    require(
+        labels.len() <= MAX_LABELS,
+        field,
+        format!("there may be up to {MAX_LABELS}"),
+    )?;
+    for (key, value) in labels {
+        check_label(key, value)
+            .map_err(|reason| Refusal::of_field(&format!("{field}.{key}"), reason))?;
+    }
+    Ok(())
 }

@@ -3,17 +3,29 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::digest::{Digest, GpuNames};
 use super::short_form::extract_short_form;
 use super::summary::summarize;
 use crate::gpu_vendor::vendor_named_by;
 use crate::plan::{class_table, open_class_keys};
 use crate::records::{Dataset, Details, Target, timestamp};
 use crate::refusal::{Refusal, require};
-use loadcell_client::api::{Benchmark, MAX_NAME_CHARS};
+use loadcell_client::api::MAX_NAME_CHARS;
 use loadcell_core::report::{Facts, Report, SCHEMA};
 use loadcell_core::text::printable;
 use loadcell_engine::run::untagged;
-use loadcell_engine::scenario::settings::{self, CLASS, DATA, MODEL, PARAM, Rule, TARGET, TARGETS};
+use loadcell_engine::scenario::MAX_LABELS;
+use loadcell_engine::scenario::settings::{
+    self, CLASS, DATA, MODEL, PARAM, Rule, TARGET, TARGETS, check_label,
+};
+use loadcell_plumbing::files::BYTE_ORDER_MARK;
+
+/// The service reads these at each request for the benchmark. Larger ones stay in the report alone.
+const MAX_DETAILS_BYTES: usize = 256 << 10;
+/// A real report has over 12 bytes for each value, even with no white space.
+const MIN_BYTES_PER_VALUE: usize = 6;
+/// So many values take little memory, however short they are.
+const HARMLESS_VALUES: usize = 100_000;
 
 pub struct PublishedReport {
     report: Report,
@@ -30,7 +42,12 @@ struct TargetGpus<'a> {
 impl PublishedReport {
     /// Only a file that is plainly no report is refused. One that is damaged further in is kept, and
     /// gives the benchmark no figures.
-    pub fn read(json: Value) -> Result<Self, Refusal> {
+    pub fn read(bytes: &[u8]) -> Result<Self, Refusal> {
+        check_density(bytes)?;
+        let json: Value = serde_json::from_slice(
+            bytes.strip_prefix(&BYTE_ORDER_MARK).unwrap_or(bytes),
+        )
+        .map_err(|error| Refusal::new(400, format!("the body must be a JSON object: {error}")))?;
         let schema = json["schema"].as_u64();
         require(
             schema.is_some_and(|schema| schema <= SCHEMA.into()),
@@ -46,28 +63,38 @@ impl PublishedReport {
         Ok(Self { report, json })
     }
 
-    /// Gives the benchmark the report's figures and settings, and returns its new details.
-    pub fn apply(
-        &self,
-        benchmark: &mut Benchmark,
-        target: Option<&Target>,
-        datasets: &[Dataset],
-    ) -> Details {
-        benchmark.summary = summarize(&self.report);
-        // No figure may stand under GPUs that did not produce it.
-        if target.is_some_and(|target| !self.may_have_measured(target)) {
-            benchmark.target_id = None;
-            benchmark.target = None;
-            benchmark.gpu_summary = None;
-            benchmark.gpu_vendor_summary = None;
+    /// `target` is the one that the benchmark is filed under.
+    pub fn digest(&self, target: Option<&Target>, datasets: &[Dataset]) -> Digest {
+        let report = &self.report;
+        let profile = report.plugins.first().map(|profile| as_name(&profile.name));
+        let model_name = self.model_name();
+        let mut details = self.details(model_name.as_deref(), datasets);
+        let dataset = dataset_name(self.text_setting(DATA.name), report.data.as_ref(), datasets);
+        let short_form = extract_short_form(&mut details, dataset, profile.as_deref());
+        let is_small = json!(details).to_string().len() <= MAX_DETAILS_BYTES;
+        let labels = report.labels.clone().into_iter();
+        let labels = labels.filter(|(key, value)| check_label(key, value).is_ok());
+        Digest {
+            summary: summarize(report),
+            is_misfiled: target.is_some_and(|target| !self.may_have_measured(target)),
+            profile,
+            model_name,
+            started_at: humantime::parse_rfc3339(&report.started_at)
+                .ok()
+                .map(timestamp),
+            gpus: self.target_gpus().map(|gpus| GpuNames {
+                summary: as_name(gpus.summary),
+                // Readings come from NVIDIA's tools or from AMD's exporter, whose GPUs are known by name.
+                vendor: vendor_named_by(gpus.summary).unwrap_or("NVIDIA").into(),
+            }),
+            labels: labels.take(MAX_LABELS).collect(),
+            short_form,
+            details: if is_small {
+                details
+            } else {
+                Details::default()
+            },
         }
-        self.label(benchmark);
-        let mut details = self.details(benchmark.model_name.as_deref(), datasets);
-        let profile = benchmark.profile.as_deref();
-        let facts = self.report.data.as_ref();
-        let dataset = dataset_name(self.text_setting(DATA.name), facts, datasets);
-        benchmark.short_form = extract_short_form(&mut details, dataset, profile);
-        details
     }
 
     fn may_have_measured(&self, target: &Target) -> bool {
@@ -95,26 +122,12 @@ impl PublishedReport {
         models
     }
 
-    /// Replaces what the publisher said at the start by what the report says, where it says anything.
-    fn label(&self, benchmark: &mut Benchmark) {
-        if let Some(profile) = self.report.plugins.first() {
-            benchmark.profile = Some(as_name(&profile.name));
-        }
-        if let Some(stage) = self.report.stages.first() {
-            // A run with classes is filed under their common model, as the service's own runs are.
-            let has_classes = !self.report.classes.is_empty();
-            let common_model = self.text_setting(MODEL.name).filter(|_| has_classes);
-            benchmark.model_name = Some(as_name(common_model.unwrap_or(&stage.model)));
-        }
-        if let Ok(time) = humantime::parse_rfc3339(&self.report.started_at) {
-            benchmark.started_at = Some(timestamp(time));
-        }
-        if let Some(gpus) = self.target_gpus() {
-            benchmark.gpu_summary = Some(as_name(gpus.summary));
-            // Readings come from NVIDIA's tools or from AMD's exporter, whose GPUs are known by name.
-            let vendor = vendor_named_by(gpus.summary).unwrap_or("NVIDIA");
-            benchmark.gpu_vendor_summary = Some(vendor.into());
-        }
+    /// A run with classes is filed under their common model, as the service's own runs are.
+    fn model_name(&self) -> Option<String> {
+        let stage = self.report.stages.first()?;
+        let has_classes = !self.report.classes.is_empty();
+        let common_model = self.text_setting(MODEL.name).filter(|_| has_classes);
+        Some(as_name(common_model.unwrap_or(&stage.model)))
     }
 
     fn details(&self, model_name: Option<&str>, datasets: &[Dataset]) -> Details {
@@ -178,6 +191,18 @@ impl PublishedReport {
     fn text_setting(&self, name: &str) -> Option<&str> {
         self.report.scenario.get(name)?.as_str()
     }
+}
+
+/// A value takes about 100 bytes once it is read, so a file of tiny ones is refused before that.
+fn check_density(json: &[u8]) -> Result<(), Refusal> {
+    let values = json.iter().filter(|byte| b",[{".contains(byte)).count();
+    if values <= HARMLESS_VALUES.max(json.len() / MIN_BYTES_PER_VALUE) {
+        return Ok(());
+    }
+    let message = format!(
+        "the body has {values} values, which is more than one for each {MIN_BYTES_PER_VALUE} bytes; send a run's report.json"
+    );
+    Err(Refusal::new(413, message))
 }
 
 /// The registered data set with the same content as a run's file, or else the name of that file.

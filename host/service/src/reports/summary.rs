@@ -5,19 +5,34 @@ use loadcell_core::metrics::{self, CheckSummary, Metric};
 use loadcell_core::report::{NamedSummary, Report, StageRecord, TargetSummary};
 use loadcell_core::text::printable;
 use loadcell_engine::scenario::MAX_CLASSES;
+use loadcell_results::compare::SearchAnswer;
 use loadcell_results::present::{label, unmet_requirements};
 
 const MAX_STAGE_WARNINGS: usize = 20;
 /// A published report may hold any number, and every list of benchmarks would carry them all.
 const MAX_PARTS: usize = MAX_CLASSES;
 
-/// Sums up the stage with the highest throughput. A run with no stages has no summary.
+/// Sums up a search's answer, or else the stage with the highest throughput. A run with no stages has
+/// no summary.
 pub fn summarize(report: &Report) -> Option<Summary> {
-    let rate = |stage: &StageRecord| stage.summary.throughput.main_rate().unwrap_or(0.0);
-    let stage = report
-        .stages
-        .iter()
-        .max_by(|one, other| rate(one).total_cmp(&rate(other)))?;
+    let Some(SearchAnswer { text, stage }) = SearchAnswer::of(report) else {
+        let rate = |stage: &StageRecord| stage.summary.throughput.main_rate().unwrap_or(0.0);
+        let stages = report.stages.iter();
+        let fastest = stages.max_by(|one, other| rate(one).total_cmp(&rate(other)))?;
+        return Some(of_stage(report, fastest));
+    };
+    // A search that found no load has no figures, since those of a failing stage would pass for its result.
+    let without_figures = || Summary {
+        warnings: warning_codes(report, &StageRecord::default()),
+        ..Summary::default()
+    };
+    Some(Summary {
+        answer: Some(text),
+        ..stage.map_or_else(without_figures, |stage| of_stage(report, stage))
+    })
+}
+
+fn of_stage(report: &Report, stage: &StageRecord) -> Summary {
     let measured = &stage.summary;
     let ttft = measured.metrics.get(Metric::Ttft);
     let tpot = measured.metrics.get(Metric::Tpot);
@@ -25,8 +40,9 @@ pub fn summarize(report: &Report) -> Option<Summary> {
     let breakdown = &stage.breakdown;
     let of_named = |named: &NamedSummary| part(&named.name, &named.summary);
     let of_target = |target: &TargetSummary| part(&target.url, &target.summary);
-    Some(Summary {
+    Summary {
         stage: label(stage),
+        answer: None,
         requests_per_s: measured.throughput.requests_per_s,
         output_tokens_per_s: measured.throughput.output_tokens_per_s,
         inputs_per_s: measured.throughput.inputs_per_s,
@@ -43,7 +59,7 @@ pub fn summarize(report: &Report) -> Option<Summary> {
         targets: first_parts(&breakdown.targets, of_target),
         tags: first_parts(&breakdown.tags, of_named),
         checks: first_parts(&measured.checks, check_totals),
-    })
+    }
 }
 
 fn first_parts<Part, Short>(parts: &[Part], shorten: impl Fn(&Part) -> Short) -> Vec<Short> {

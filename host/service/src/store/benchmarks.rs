@@ -6,12 +6,13 @@ use tempfile::TempDir;
 
 use super::database::{Change, Store};
 use super::rows;
+use super::teams::team_named;
 use crate::folder::{DataFolder, put_in_place};
-use crate::records::{Details, now};
+use crate::records::{Details, Series, now};
 use crate::refusal::Refusal;
 use loadcell_client::api::Benchmark;
+use loadcell_core::text::counted;
 
-const MAX_ACTIVE_PER_TEAM: u32 = 1000;
 const ACTIVE: &str = "INDEXED BY active WHERE state IN ('pending', 'queued', 'running')";
 
 /// A benchmark that has been checked, and has no id yet.
@@ -61,12 +62,22 @@ impl Store {
         Ok(after)
     }
 
-    pub fn delete_benchmark(&self, id: i64) -> Result<(), Refusal> {
+    /// A series' baseline is never deleted.
+    pub fn delete_benchmark(&self, id: i64) -> Result<Benchmark, Refusal> {
         let connection = self.connection();
-        let before = rows::get(&connection, id)?;
+        let before: Benchmark = rows::get(&connection, id)?;
+        if let Some(series) =
+            rows::select::<Series>(&connection, "WHERE baseline_id = ?", [id])?.pop()
+        {
+            let message = format!(
+                "`{}` is the baseline of the series `{}`; give that another baseline first",
+                before.name, series.name
+            );
+            return Err(Refusal::new(409, message));
+        }
         connection.execute("DELETE FROM benchmarks WHERE id = ?", [id])?;
-        self.announce_benchmark(Some(before), None);
-        Ok(())
+        self.announce_benchmark(Some(before.clone()), None);
+        Ok(before)
     }
 
     /// The benchmarks that have not ended, with the oldest first.
@@ -74,13 +85,12 @@ impl Store {
         rows::select(&self.connection(), &format!("{ACTIVE} ORDER BY id"), [])
     }
 
-    pub fn has_benchmark_named(&self, team: &str, name: &str) -> Result<bool> {
+    pub fn benchmark_named(&self, team: &str, name: &str) -> Result<Option<Benchmark>> {
         let clauses = "WHERE team = ? AND name = ?";
-        let found = rows::select::<Benchmark>(&self.connection(), clauses, [team, name])?;
-        Ok(!found.is_empty())
+        Ok(rows::select(&self.connection(), clauses, [team, name])?.pop())
     }
 
-    fn announce_benchmark(&self, before: Option<Benchmark>, after: Option<Benchmark>) {
+    pub(super) fn announce_benchmark(&self, before: Option<Benchmark>, after: Option<Benchmark>) {
         let json = serde_json::json!(after.as_ref().or(before.as_ref())).to_string();
         self.announce(Change::Benchmark {
             before: before.map(Box::new),
@@ -90,13 +100,16 @@ impl Store {
     }
 }
 
-fn check_room(connection: &Connection, team: &str) -> Result<(), Refusal> {
+pub(super) fn active_count(connection: &Connection, team: &str) -> Result<u32> {
     let sql = format!("SELECT count(*) FROM benchmarks {ACTIVE} AND team = ?");
-    let active: u32 = connection.query_row(&sql, [team], |row| row.get(0))?;
-    if active >= MAX_ACTIVE_PER_TEAM {
-        let message = format!(
-            "a team may have {MAX_ACTIVE_PER_TEAM} unfinished benchmarks; stop some, or wait"
-        );
+    Ok(connection.query_row(&sql, [team], |row| row.get(0))?)
+}
+
+fn check_room(connection: &Connection, team: &str) -> Result<(), Refusal> {
+    let limit = team_named(connection, team)?.max_unfinished();
+    if active_count(connection, team)? >= limit {
+        let limit = counted(limit.into(), "unfinished benchmark");
+        let message = format!("the team may have {limit}; stop some, or wait");
         return Err(Refusal::new(429, message));
     }
     Ok(())

@@ -10,10 +10,14 @@ use tokio::sync::broadcast;
 use super::rows;
 use crate::records::Stored;
 use crate::refusal::Refusal;
+use crate::vault::Vault;
 use loadcell_client::api::Benchmark;
 
 /// A database's `user_version` is how many of these it has had. One that is released never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("0001-first.sql")];
+const MIGRATIONS: [&str; 2] = [
+    include_str!("0001-first.sql"),
+    include_str!("0002-history.sql"),
+];
 
 const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -65536";
 
@@ -28,17 +32,18 @@ pub enum Change {
         /// The later of the two, serialised once for all watchers.
         json: String,
     },
-    /// A token or a target has changed, and with it what someone may see.
+    /// A token, a team or a target has changed, and with it what someone may see.
     Access,
 }
 
 pub struct Store {
     connection: Mutex<Connection>,
     changes: broadcast::Sender<Arc<Change>>,
+    pub(super) vault: Vault,
 }
 
 impl Store {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, vault: Vault) -> Result<Self> {
         let mut connection = Connection::open(path)?;
         connection
             .execute_batch(PRAGMAS)
@@ -48,6 +53,7 @@ impl Store {
         Ok(Self {
             connection: Mutex::new(connection),
             changes: broadcast::Sender::new(CHANGES_KEPT),
+            vault,
         })
     }
 

@@ -49,6 +49,19 @@ pub fn put<T: Stored>(connection: &Connection, id: i64, record: &T) -> Result<()
     })
 }
 
+pub fn edit_all<T: Stored>(connection: &Connection, edit: impl Fn(&mut T)) -> Result<(), Refusal> {
+    let ids: Vec<i64> = connection
+        .prepare(&format!("SELECT id FROM {}", T::TABLE))?
+        .query_map([], |row| row.get(0))?
+        .collect::<Result<_, _>>()?;
+    for id in ids {
+        let mut record = get(connection, id)?;
+        edit(&mut record);
+        put(connection, id, &record)?;
+    }
+    Ok(())
+}
+
 fn update_or_insert(
     connection: &Connection,
     table: &str,

@@ -31,21 +31,29 @@ impl Store {
 
     /// Whose token this is, if it is valid.
     pub fn caller(&self, secret: &str) -> Result<Option<Caller>> {
-        let connection = self.connection();
-        let token = rows::select(&connection, "WHERE hash = ?", [hash(secret)])?.pop();
-        let Some(Token { team, .. }) = token else {
+        let token = rows::select(&self.connection(), "WHERE hash = ?", [hash(secret)])?.pop();
+        let Some(Token { id, team, .. }) = token else {
             return Ok(None);
         };
+        Ok(Some(Caller {
+            token_id: id,
+            ..self.caller_of_team(&team)?
+        }))
+    }
+
+    /// The rights that any token of the team has.
+    pub fn caller_of_team(&self, team: &str) -> Result<Caller> {
+        let connection = self.connection();
         let mut shared_targets = connection.prepare_cached(
             "SELECT targets.id FROM targets, json_each(body, '$.teams') WHERE value = ?",
         )?;
         let target_ids = shared_targets
-            .query_map([&team], |row| row.get(0))?
+            .query_map([team], |row| row.get(0))?
             .collect::<Result<_, _>>()?;
-        Ok(Some(Caller {
+        Ok(Caller {
             is_admin: team == ADMIN,
-            team,
             target_ids,
-        }))
+            ..Caller::of_team(team)
+        })
     }
 }

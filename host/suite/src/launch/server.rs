@@ -8,7 +8,8 @@ use serde::Deserialize;
 use super::log::Patterns;
 use super::places::{Place, Places, fill};
 use loadcell_core::text::{printable, user_pattern};
-use loadcell_engine::scenario::{Word, names_a_secret};
+use loadcell_engine::scenario::Word;
+use loadcell_plumbing::secrets::names_a_secret;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]

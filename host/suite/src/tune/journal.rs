@@ -12,12 +12,11 @@ use super::setting::TuneCase;
 use super::trial::Trial;
 use loadcell_engine::run::now;
 use loadcell_plumbing::files::{read_at_most, write_atomically};
-use loadcell_results::folder::new_folder;
+use loadcell_results::folder::{TUNING, new_folder};
 
 const SCHEMA: u32 = 1;
-const RECORD: &str = "tune.json";
 const PAGE: &str = "index.html";
-const MAX_RECORD_BYTES: usize = 256 << 20;
+pub(super) const MAX_RECORD_BYTES: usize = 256 << 20;
 
 /// The part of `tune.json` that is read back. The rest follows from it.
 #[derive(Deserialize, Serialize)]
@@ -29,6 +28,7 @@ struct Stored {
 
 #[derive(Serialize)]
 struct Record<'a> {
+    answer: String,
     #[serde(flatten)]
     ranking: &'a Ranking,
     #[serde(flatten)]
@@ -59,8 +59,8 @@ impl Journal {
                 folder.display()
             )
         })?;
-        let stored = if folder.join(RECORD).exists() {
-            read(&folder.join(RECORD), case)?
+        let stored = if folder.join(TUNING).exists() {
+            read(&folder.join(TUNING), case)?
         } else {
             ensure!(
                 !folder.join(PAGE).exists(),
@@ -100,11 +100,12 @@ impl Journal {
 
     pub(super) fn save(&self, ranking: &Ranking) -> Result<()> {
         let record = Record {
+            answer: render::answer(ranking),
             ranking,
             stored: &self.stored,
         };
         let json = serde_json::to_string_pretty(&record)? + "\n";
-        write_atomically(&self.folder.join(RECORD), json.as_bytes())?;
+        write_atomically(&self.folder.join(TUNING), json.as_bytes())?;
         write_atomically(&self.page(), render::page(ranking).as_bytes())
     }
 }

@@ -1,6 +1,6 @@
 //! The settings from the best to the worst, as `tune.json` has them. `docs/tuning.md` defines each field.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::race::{Lead, Race, Score, Standing};
@@ -12,7 +12,7 @@ use loadcell_results::present::html::OperatingPoint;
 /// A search that found no failing rate has only a lower bound, which is given this standard error.
 const ERROR_OF_BOUND: f64 = 0.25;
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     Completed,

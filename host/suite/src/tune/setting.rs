@@ -13,8 +13,9 @@ use super::matrix::{self, Choice};
 use crate::case::{Case, CaseFile};
 use crate::plan::Plan;
 use loadcell_core::text::{fixed_pattern, printable};
-use loadcell_engine::scenario::{Given, PROFILE_KEY, Scenario, names_a_secret, plugin_digests};
+use loadcell_engine::scenario::{Given, PROFILE_KEY, Scenario, plugin_digests};
 use loadcell_plumbing::files::{checksum, from_yaml};
+use loadcell_plumbing::secrets::names_a_secret;
 
 const PROFILE: &str = "capacity";
 const GPU_COUNT: &str = "gpu-count";

@@ -15,7 +15,7 @@ pub(super) use key::Parser;
 pub use message::{Message, Piece};
 pub(super) use mix_parsers::check_class_name;
 pub use mix_parsers::{CLASS_ONLY_KEYS, MAX_CLASSES, lora_names};
-pub use parsers::names_a_file;
 pub(super) use parsers::{NamedPlugin, turns_to_play};
+pub use parsers::{check_label, names_a_file};
 pub use setting::{Rule, Secret, Setting, Shape};
 pub use table::*;

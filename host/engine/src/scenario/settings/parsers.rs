@@ -267,26 +267,30 @@ pub(super) fn objectives(given: &Given) -> Result<Vec<String>, Message> {
 }
 
 pub(super) fn label(given: &Given) -> Result<(String, String), Message> {
-    const MAX_KEY_CHARS: usize = 64;
-    const MAX_VALUE_CHARS: usize = 1000;
     let text = match given.entry() {
         Some((key, value)) => format!("{key}={}", values::text(value)?),
         None => given.text()?,
     };
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
+    check_label(key, value)?;
+    Ok((key.into(), value.into()))
+}
+
+pub fn check_label(key: &str, value: &str) -> Result<(), String> {
+    const MAX_KEY_CHARS: usize = 64;
+    const MAX_VALUE_CHARS: usize = 1000;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
     if !(1..=MAX_KEY_CHARS).contains(&key.len()) || !key.chars().all(is_plain) {
         return Err(format!(
             "write a key of up to {MAX_KEY_CHARS} letters, digits, `_`, `-` or `.`"
-        )
-        .into());
+        ));
     }
     if value.chars().count() > MAX_VALUE_CHARS || value.contains(char::is_control) {
-        return Err(
-            format!("write a value of one line, and up to {MAX_VALUE_CHARS} characters").into(),
-        );
+        return Err(format!(
+            "write a value of one line, and up to {MAX_VALUE_CHARS} characters"
+        ));
     }
-    Ok((key.into(), value.into()))
+    Ok(())
 }
 
 pub(super) fn profile_parameters(given: &Given) -> Result<Vec<Given>, Message> {

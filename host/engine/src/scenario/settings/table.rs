@@ -839,6 +839,13 @@ settings! {
             help: "The registered target that the run is filed under",
             rules: &[Unrecorded],
         }
+        PUBLISH_WAIT: bool {
+            parser: Text(boolean),
+            name: "publish-wait",
+            shape: Switch,
+            help: "Wait for the verdict of the run's series there, and exit with 1 if it is FAIL",
+            rules: &[YieldsToProfile, Unrecorded],
+        }
         PARAM: Vec<Given> {
             parser: Any(profile_parameters),
             name: "param",

@@ -25,8 +25,7 @@ pub enum Conclusion {
 #[derive(Clone, Deserialize)]
 pub struct Capacity {
     /// Only this search has it, so it tells the shape even of a conclusion with no answer.
-    #[serde(rename = "rate_unit")]
-    _rate_unit: String,
+    pub rate_unit: String,
     pub best_rate: Option<f64>,
     pub likely_rate: Option<f64>,
     pub likely_rate_error: Option<f64>,

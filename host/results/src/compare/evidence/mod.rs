@@ -11,6 +11,7 @@ mod stage;
 mod whole_stage;
 
 pub use answer::Answers;
+pub use conclusion::Conclusion;
 pub use curve::Curve;
 pub use loads::{MeasuredRun, Repeats};
 pub use side::{Absent, Evidence};

@@ -10,6 +10,7 @@ mod power;
 mod risk;
 mod series;
 mod small_sample;
+mod steps;
 
 pub use change::Change;
 pub use estimate::{Estimate, Scale};
@@ -18,3 +19,4 @@ pub use outcome::{Harm, Outcome, Worse};
 pub use risk::{GATE_RISK, TABLE_RISK, WATCH_RISK};
 pub use series::{MIN_VALUES, Statistic, share_of};
 pub use small_sample::can_show_a_change;
+pub use steps::{Level, Track, find_steps};

@@ -26,7 +26,7 @@ pub fn page(title: &str, headline: &str, findings: &[Finding], body: Markup) -> 
                 @if !findings.is_empty() {
                     ul.findings {
                         @for finding in findings {
-                            li { b { (finding.code) } " " (finding.text) }
+                            li { b class=[colour_of(finding)] { (finding.code) } " " (finding.text) }
                         }
                     }
                 }
@@ -36,6 +36,15 @@ pub fn page(title: &str, headline: &str, findings: &[Finding], body: Markup) -> 
         "\n"
     };
     page.into_string()
+}
+
+/// All other findings have the colour of a warning.
+fn colour_of(finding: &Finding) -> Option<&'static str> {
+    match finding.code.as_str() {
+        "gate passed" => Some("better"),
+        "gate failed" => Some("worse"),
+        _ => None,
+    }
 }
 
 pub fn section(title: &str, content: Markup) -> Markup {

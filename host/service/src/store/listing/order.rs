@@ -11,7 +11,7 @@ const FACET_FIELDS: [&str; 5] = [
     "profile",
     "gpu_summary",
 ];
-const ROW_FIELDS: [&str; 3] = ["created_at", "updated_at", "name"];
+const ROW_FIELDS: [&str; 4] = ["created_at", "started_at", "updated_at", "name"];
 pub const FIGURE_FIELDS: [&str; 5] = [
     "requests_per_s",
     "output_tokens_per_s",
@@ -49,6 +49,10 @@ impl Order {
         self.field == "created_at"
     }
 
+    pub fn is_by_start(self) -> bool {
+        self.field == "started_at"
+    }
+
     fn is_by_facet(self) -> bool {
         FACET_FIELDS.contains(&self.field)
     }
@@ -63,14 +67,14 @@ impl Order {
     }
 
     /// The SQL that follows the conditions on a benchmark `b` and its facet `f`. Ties go by creation,
-    /// which is the order of `id_column`.
-    pub fn sql(self, id_column: &str) -> String {
+    /// which is the order of `id_column`. `table` is the one that has the field.
+    pub fn sql(self, table: &str, id_column: &str) -> String {
         let field = self.field;
         let direction = if self.is_descending { "DESC" } else { "ASC" };
         if self.is_by_creation() {
             return format!("ORDER BY {id_column} {direction}");
         }
-        let order = format!("ORDER BY b.{field} {direction}, {id_column} {direction}");
+        let order = format!("ORDER BY {table}.{field} {direction}, {id_column} {direction}");
         if self.is_by_facet() {
             // The condition always holds. It shows SQLite that the field is the same throughout the facet.
             format!("AND b.{field} = f.{field} {order}")

@@ -12,6 +12,8 @@ const MIN_INDEXED_CHARS: usize = 3;
 /// A text is judged rare or common by this many of the newest names that hold it.
 const SAMPLED_MATCHES: i64 = 16;
 const RARE_ONE_IN: i64 = 20;
+/// Labels that more benchmarks than this have all count as equally common.
+const MAX_COUNTED_LABELS: i64 = 2000;
 
 /// SQL, or a part of it, with a value for each of its `?`.
 #[derive(Clone)]
@@ -21,7 +23,7 @@ pub struct Sql {
 }
 
 impl Sql {
-    fn with_value(text: impl Into<String>, value: String) -> Self {
+    fn with_value(text: impl Into<String>, value: impl Into<Value>) -> Self {
         Self {
             text: text.into(),
             values: vec![value.into()],
@@ -58,6 +60,8 @@ pub enum Source {
     Facets,
     /// The full-text index of the benchmarks' names.
     Names,
+    /// The index of the label at this place in the listing.
+    Label(usize),
 }
 
 impl Source {
@@ -68,6 +72,9 @@ impl Source {
         listing: &Listing,
         order: Order,
     ) -> rusqlite::Result<Self> {
+        if !listing.labels.is_empty() {
+            return rarest_label(connection, &listing.labels).map(Self::Label);
+        }
         let search = listing.search.as_deref().unwrap_or_default();
         if search.chars().count() < MIN_INDEXED_CHARS {
             return Ok(Self::Facets);
@@ -86,7 +93,7 @@ pub struct Selection {
     order: Order,
     source: Source,
     condition: Sql,
-    has_search: bool,
+    counts_rows: bool,
 }
 
 impl Selection {
@@ -98,33 +105,45 @@ impl Selection {
         conditions.extend(facet_filters(listing));
         if let Some(search) = &listing.search {
             conditions.push(match source {
-                Source::Facets => Sql::with_value("b.name GLOB ?", containing(search)),
+                Source::Facets | Source::Label(_) => {
+                    Sql::with_value("b.name GLOB ?", containing(search))
+                }
                 Source::Names => Sql::with_value("names MATCH ?", as_phrase(search)),
             });
+        }
+        for (place, label) in listing.labels.iter().enumerate() {
+            let condition = if source == Source::Label(place) {
+                "l.pair = ?"
+            } else {
+                "EXISTS (SELECT 1 FROM labels WHERE pair = ? AND id = b.id)"
+            };
+            conditions.push(Sql::with_value(condition, label.clone()));
         }
         Self {
             order,
             source,
             condition: Sql::all(conditions),
-            has_search: listing.search.is_some(),
+            counts_rows: listing.looks_at_rows(),
         }
     }
 
     /// Selects the ids of one page.
     pub fn ids(&self, limit: i64, offset: i64) -> Sql {
-        let id_column = match self.source {
-            Source::Facets => "b.id",
-            Source::Names => "names.rowid",
+        let (table, id_column) = match self.source {
+            Source::Facets => ("b", "b.id"),
+            Source::Names => ("b", "names.rowid"),
+            Source::Label(_) if self.order.is_by_start() => ("l", "l.id"),
+            Source::Label(_) => ("b", "l.id"),
         };
         let rows = self.rows();
-        let order = self.order.sql(id_column);
+        let order = self.order.sql(table, id_column);
         let text = format!("SELECT b.id FROM {rows} {order} LIMIT ? OFFSET ?");
         self.statement(text, &[limit, offset])
     }
 
-    /// Selects the number of benchmarks. A search has to count rows, and stops at `search_limit`.
+    /// Selects the number of benchmarks. A search or a label has to count rows, and stops at `search_limit`.
     pub fn total(&self, search_limit: i64) -> Sql {
-        if self.has_search {
+        if self.counts_rows {
             let rows = self.rows();
             let text = format!("SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT ?)");
             self.statement(text, &[search_limit])
@@ -144,6 +163,9 @@ impl Selection {
                 self.order.index()
             ),
             Source::Names => "names CROSS JOIN benchmarks b ON b.id = names.rowid \
+                CROSS JOIN facets f ON f.id = b.facet_id"
+                .into(),
+            Source::Label(_) => "labels l CROSS JOIN benchmarks b ON b.id = l.id \
                 CROSS JOIN facets f ON f.id = b.facet_id"
                 .into(),
         };
@@ -167,13 +189,16 @@ fn visible_to(caller: &Caller) -> Sql {
 fn facet_filters(listing: &Listing) -> Vec<Sql> {
     let mut filters = Vec::new();
     if let Some(state) = listing.state {
-        filters.push(Sql::with_value("f.state = ?", state.name().into()));
+        filters.push(Sql::with_value("f.state = ?", state.name().to_owned()));
+    }
+    if let Some(id) = listing.target_id {
+        filters.push(Sql::with_value("f.target_id = ?", id));
     }
     if let Some(name) = &listing.model_name {
-        filters.push(Sql::with_value("f.model_name = ?", name.clone()));
+        filters.push(Sql::with_value("f.model_name GLOB ?", in_any_case(name)));
     }
     if let Some(name) = &listing.dataset_name {
-        filters.push(Sql::with_value("f.dataset_name = ?", name.clone()));
+        filters.push(Sql::with_value("f.dataset_name GLOB ?", in_any_case(name)));
     }
     if let Some(part) = &listing.profile {
         filters.push(Sql::with_value("f.profile GLOB ?", containing(part)));
@@ -182,6 +207,21 @@ fn facet_filters(listing: &Listing) -> Vec<Sql> {
         filters.push(Sql::with_value("f.gpu_summary GLOB ?", containing(part)));
     }
     filters
+}
+
+fn rarest_label(connection: &Connection, labels: &[String]) -> rusqlite::Result<usize> {
+    if labels.len() == 1 {
+        return Ok(0);
+    }
+    let mut statement = connection
+        .prepare_cached("SELECT count(*) FROM (SELECT 1 FROM labels WHERE pair = ? LIMIT ?)")?;
+    let mut counts: Vec<i64> = Vec::new();
+    for label in labels {
+        counts.push(statement.query_row((label, MAX_COUNTED_LABELS), |row| row.get(0))?);
+    }
+    Ok((0..labels.len())
+        .min_by_key(|&place| counts[place])
+        .unwrap_or(0))
 }
 
 /// Whether few names hold the text, or those that do lie far apart.
@@ -195,10 +235,14 @@ fn is_rare(connection: &Connection, search: &str) -> rusqlite::Result<bool> {
         .query_row((as_phrase(search), SAMPLED_MATCHES), |row| row.get(0))
 }
 
-/// A `GLOB` pattern for any text that holds this one in any case. `LIKE` knows only the cases of ASCII.
 fn containing(part: &str) -> String {
-    let mut pattern = String::from("*");
-    for character in part.chars() {
+    format!("*{}*", in_any_case(part))
+}
+
+/// A `GLOB` pattern for this text. `LIKE` knows only the cases of ASCII.
+fn in_any_case(text: &str) -> String {
+    let mut pattern = String::new();
+    for character in text.chars() {
         if !character.is_alphabetic() && !"*?[".contains(character) {
             pattern.push(character);
             continue;
@@ -210,7 +254,7 @@ fn containing(part: &str) -> String {
         }
         pattern.push(']');
     }
-    pattern + "*"
+    pattern
 }
 
 /// Quotes a text, so that the full-text index reads no operators in it.

@@ -8,12 +8,13 @@ use super::sql::{Selection, Source, Sql};
 use crate::records::Caller;
 use crate::store::database::Store;
 use crate::store::rows::put;
+use crate::vault::tests::vault_in;
 use loadcell_client::api::{Benchmark, State};
 
 const NAMES: [&str; 6] = ["Élan 100%", "a_b", "aXb", "[x]*?\"q\"", "../up", "Nightly"];
 
 fn empty_store() -> Store {
-    Store::open(":memory:".as_ref()).unwrap()
+    Store::open(":memory:".as_ref(), vault_in("unused".as_ref(), "key")).unwrap()
 }
 
 /// Its rows have been changed and thinned out, so that every trigger has had its turn.
@@ -26,12 +27,19 @@ fn filled_store() -> Store {
             name: format!("old {id}"),
             team: pick(&["a", "b", "c"], 1),
             target_id: Some(id as i64 % 5).filter(|id| *id > 0),
-            model_name: Some(pick(&["m", "M"], 7)),
+            model_name: Some(pick(&["m", "M", "mé"], 7)),
             gpu_summary: Some(pick(&["8x H100", "1x L4", ""], 4)).filter(|text| !text.is_empty()),
             ..Benchmark::default()
         };
         put(&store.connection(), id as i64, &benchmark).unwrap();
         benchmark.name = format!("{} {id}", pick(&NAMES, 5));
+        benchmark.labels = [
+            ("gpu", pick(&["H100", "L4"], 3)),
+            ("run", pick(&["a=b", ""], 8)),
+        ]
+        .map(|(key, value)| (key.into(), value))
+        .into();
+        benchmark.started_at = Some(format!("{:03}", id * 7 % 50));
         benchmark.state = [State::Completed, State::Error][id / 2 % 2];
         put(&store.connection(), id as i64, &benchmark).unwrap();
     }
@@ -53,6 +61,7 @@ fn team_a() -> Caller {
         team: "a".into(),
         is_admin: false,
         target_ids: vec![2, 3],
+        token_id: 0,
     }
 }
 
@@ -76,6 +85,10 @@ fn a_page_holds_what_a_watcher_would_be_told_of() {
         json!({}),
         json!({ "state": "error", "model_name": "m" }),
         json!({ "gpu_summary": "h10" }),
+        json!({ "model_name": "MÉ", "target_id": 2 }),
+        json!({ "label": ["GPU=h100"] }),
+        json!({ "label": ["gpu=l4", "run=a=b"], "search": "a" }),
+        json!({ "label": ["run="], "state": "error" }),
         json!({ "state": "error", "search": "nightly" }),
         json!({ "state": "completed", "search": "LY 2" }),
     ];
@@ -157,6 +170,12 @@ fn work_in_each_order(store: &Store) -> Vec<i32> {
             let selection = Selection::new(&Listing::default(), &team_a(), order, Source::Facets);
             amounts.push(work(store, selection.ids(10, 0)) + work(store, selection.total(110)));
         }
+    }
+    for sort_by in ["-created_at", "-started_at"] {
+        let order = Order::parse(sort_by).unwrap();
+        let by_label = listing(json!({ "label": ["gpu=h100"] }));
+        let selection = Selection::new(&by_label, &team_a(), order, Source::Label(0));
+        amounts.push(work(store, selection.ids(10, 0)));
     }
     amounts
 }

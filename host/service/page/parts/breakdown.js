@@ -1,15 +1,12 @@
 // A benchmark's summary, taken apart by class, target, tag and check.
 
-import { figure } from "./benchmark.js";
-import { h, table } from "./dom.js";
+import { figure, percent } from "../benchmark.js";
+import { h, table } from "../dom.js";
 
-/** @typedef {import("./api.js").Part} Part */
+/** @import { Check, Part, Summary } from "../types.js" */
 
 /** @param {number} [value] */
 const count = (value) => value?.toLocaleString("en");
-
-/** Rounded down, so that only a perfect share reads as 100%. @param {?number} share */
-const percent = (share) => (share === null ? undefined : `${(Math.floor(share * 1000 + 1e-9) / 10).toFixed(1)}%`);
 
 /** @type {[string, (part: Part) => string | undefined][]} */
 const FIGURES = [
@@ -25,14 +22,14 @@ const FIGURES = [
   ["Attainment", ({ attainment }) => percent(attainment)],
 ];
 
-/** @type {[string, (check: import("./api.js").Check) => string | undefined][]} */
+/** @type {[string, (check: Check) => string | undefined][]} */
 const VERDICTS = [
   ["Passed", ({ passed }) => count(passed)],
   ["Failed", ({ failed }) => count(failed)],
   ["Skipped", ({ skipped }) => count(skipped)],
 ];
 
-/** A plain run has nothing to show here. @param {import("./api.js").Summary} summary */
+/** A plain run has nothing to show here. @param {Summary} summary */
 export function breakdown({ stage, classes, targets, tags, checks }) {
   return [
     ...section(`Classes in ${stage}`, classes ?? [], FIGURES),
@@ -47,7 +44,7 @@ export function breakdown({ stage, classes, targets, tags, checks }) {
  * @template {{ name: string }} Row
  * @param {string} title @param {Row[]} rows @param {[string, (row: Row) => string | undefined][]} figures
  */
-function section(title, rows, figures) {
+export function section(title, rows, figures) {
   if (rows.length === 0) return [];
   /** @type {[string, (row: Row) => string | undefined, string?][]} */
   const columns = [["Name", ({ name }) => name]];

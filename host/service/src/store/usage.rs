@@ -1,0 +1,66 @@
+//! How much of the service each team uses.
+
+use anyhow::Result;
+
+use super::database::Store;
+use super::rows;
+use crate::records::PluginEntry;
+
+/// How many of a team's benchmarks are in one state.
+pub struct StateCount {
+    pub team: String,
+    pub state: String,
+    pub count: u32,
+}
+
+impl Store {
+    /// Does nothing for a benchmark that has been deleted.
+    pub fn set_size(&self, id: i64, bytes: u64) -> Result<()> {
+        self.connection().execute(
+            "INSERT INTO sizes SELECT id, team, ?2 FROM benchmarks WHERE id = ?1
+            ON CONFLICT DO UPDATE SET bytes = ?2 WHERE bytes != ?2",
+            (id, bytes as i64),
+        )?;
+        Ok(())
+    }
+
+    pub fn bytes_of_benchmarks(&self, team: &str) -> Result<u64> {
+        let sql = "SELECT ifnull(sum(bytes), 0) FROM sizes WHERE team = ?";
+        let bytes: i64 = self.connection().query_row(sql, [team], |row| row.get(0))?;
+        Ok(bytes as u64)
+    }
+
+    pub fn own_plugins(&self, team: &str) -> Result<Vec<PluginEntry>> {
+        rows::select(&self.connection(), "WHERE body ->> 'team' = ?", [team])
+    }
+
+    pub fn state_counts(&self) -> Result<Vec<StateCount>> {
+        let connection = self.connection();
+        let mut statement =
+            connection.prepare("SELECT team, state, sum(count) FROM facets GROUP BY 1, 2")?;
+        let counts = statement.query_map([], |row| {
+            Ok(StateCount {
+                team: row.get(0)?,
+                state: row.get(1)?,
+                count: row.get(2)?,
+            })
+        })?;
+        Ok(counts.collect::<Result<_, _>>()?)
+    }
+
+    /// Some of the team's benchmarks that ended before that time, and are no series' baseline.
+    pub fn expired_benchmarks(
+        &self,
+        team: &str,
+        ended_before: &str,
+        limit: u32,
+    ) -> Result<Vec<i64>> {
+        let connection = self.connection();
+        let mut statement = connection.prepare(
+            "SELECT id FROM benchmarks b WHERE team = ?1 AND body ->> 'ended_at' < ?2
+            AND NOT EXISTS (SELECT 1 FROM series WHERE baseline_id = b.id) LIMIT ?3",
+        )?;
+        let ids = statement.query_map((team, ended_before, limit), |row| row.get(0))?;
+        Ok(ids.collect::<Result<_, _>>()?)
+    }
+}

@@ -1,0 +1,100 @@
+//! Webhooks, and what they have yet to be told.
+
+use anyhow::Result;
+use rusqlite::{Connection, OptionalExtension};
+
+use super::database::Store;
+use super::rows;
+use crate::records::{Alert, Webhook, WebhookAddress};
+use crate::refusal::Refusal;
+
+pub struct Delivery {
+    pub id: i64,
+    pub webhook_id: i64,
+    pub message: String,
+    /// How often its webhook has failed since it was posted.
+    pub attempts: u32,
+}
+
+impl Store {
+    /// The webhook's id is set here.
+    pub fn add_webhook(
+        &self,
+        mut webhook: Webhook,
+        address: &WebhookAddress,
+    ) -> Result<Webhook, Refusal> {
+        let sealed = self.vault.seal(&serde_json::to_string(address)?);
+        let sealed = sealed.map_err(|error| Refusal::of_field("url", error))?;
+        let mut connection = self.connection();
+        let transaction = connection.transaction()?;
+        webhook.id = rows::next_id::<Webhook>(&transaction)?;
+        rows::put(&transaction, webhook.id, &webhook)?;
+        let sql = "UPDATE webhooks SET sealed_address = ? WHERE id = ?";
+        transaction.execute(sql, (sealed, webhook.id))?;
+        transaction.commit()?;
+        Ok(webhook)
+    }
+
+    pub fn address_of_webhook(&self, id: i64) -> Result<WebhookAddress> {
+        let sql = "SELECT sealed_address FROM webhooks WHERE id = ?";
+        let sealed: Vec<u8> = self.connection().query_row(sql, [id], |row| row.get(0))?;
+        Ok(serde_json::from_str(&self.vault.unseal(&sealed)?)?)
+    }
+
+    pub fn post_alert(&self, alert: &Alert) -> Result<()> {
+        post_alert(&self.connection(), alert)
+    }
+
+    /// The oldest of those that are due.
+    pub fn next_delivery(&self, now: &str) -> Result<Option<Delivery>> {
+        let connection = self.connection();
+        let mut statement = connection.prepare_cached(
+            "SELECT id, webhook_id, message, attempts FROM deliveries WHERE due_at <= ? ORDER BY id LIMIT 1",
+        )?;
+        let delivery = statement.query_row([now], |row| {
+            Ok(Delivery {
+                id: row.get(0)?,
+                webhook_id: row.get(1)?,
+                message: row.get(2)?,
+                attempts: row.get(3)?,
+            })
+        });
+        Ok(delivery.optional()?)
+    }
+
+    pub fn finish_delivery(&self, id: i64) -> Result<()> {
+        self.connection()
+            .execute("DELETE FROM deliveries WHERE id = ?", [id])?;
+        Ok(())
+    }
+
+    /// Puts off all that a webhook is to hear, so that one that hangs does not hold up the others.
+    pub fn postpone_deliveries(
+        &self,
+        webhook_id: i64,
+        until: &str,
+        max_attempts: u32,
+    ) -> Result<()> {
+        let connection = self.connection();
+        let sql = "UPDATE deliveries SET attempts = attempts + 1, due_at = ? WHERE webhook_id = ?";
+        connection.execute(sql, (until, webhook_id))?;
+        connection.execute("DELETE FROM deliveries WHERE attempts >= ?", [max_attempts])?;
+        Ok(())
+    }
+
+    pub fn waiting_deliveries(&self) -> Result<u32> {
+        let sql = "SELECT count(*) FROM deliveries";
+        Ok(self.connection().query_row(sql, [], |row| row.get(0))?)
+    }
+}
+
+pub(super) fn post_alert(connection: &Connection, alert: &Alert) -> Result<()> {
+    let message = serde_json::to_string(alert)?;
+    for webhook in rows::select::<Webhook>(connection, "", [])? {
+        if webhook.follows(&alert.team) {
+            let sql = "INSERT INTO deliveries (webhook_id, message) VALUES (?, ?)";
+            connection.execute(sql, (webhook.id, &message))?;
+        }
+    }
+    Ok(())
+}
