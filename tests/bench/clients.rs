@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::{Job, Load};
-
-pub(crate) const PROMPT_TOKENS: usize = 256;
+use crate::jobs::{Job, Load, TURNS, Work};
+use crate::processes::CERTIFICATE_FILE;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Tool {
@@ -45,13 +44,13 @@ impl Tool {
 pub(crate) struct Client {
     pub(crate) tool: Tool,
     pub(crate) program: PathBuf,
-    pub(crate) tokenizer: PathBuf,
+    pub(crate) tokenizer: Option<PathBuf>,
 }
 
 /// What a client says of its own run.
 pub(crate) struct Claim {
     /// With the time to connect, which is how the peers give it.
-    pub(crate) ttft: Ttft,
+    pub(crate) ttft: Option<Ttft>,
     /// From the request's first byte on an open connection. Only loadcell gives it.
     pub(crate) connected_ttft: Option<Ttft>,
     pub(crate) connected_median_ttft_ms: Option<f64>,
@@ -65,45 +64,52 @@ pub(crate) struct Ttft {
 
 impl Client {
     /// The arguments for a job, with each tool's defaults otherwise. It runs in an empty folder.
-    pub(crate) fn arguments(&self, job: &Job, url: &str, with_tokenizer: bool) -> Vec<String> {
+    pub(crate) fn arguments(&self, job: &Job, url: &str, body_bytes: usize) -> Vec<String> {
         let Job {
             requests,
             output_tokens,
             ..
         } = job;
+        let prompt_tokens = job.prompt_tokens();
         let load = |streams: &str, rate: &str| match job.load {
             Load::Streams(count) => format!("{streams}{count}"),
             Load::RatePerS(count) => format!("{rate}{count}"),
         };
         let words = match self.tool {
-            Tool::Floor => format!("floor {} {}", job.name, url.trim_start_matches("http://")),
+            Tool::Floor => {
+                let address = url.rsplit('/').next().unwrap_or(url);
+                format!("floor {} {address} {body_bytes}", job.name)
+            }
             Tool::Loadcell | Tool::Earlier | Tool::Mixed | Tool::Recorded => format!(
-                "run {} {} --model ruler --no-probe --prompt-tokens {PROMPT_TOKENS} \
-                 --output-tokens {output_tokens} --max-requests {requests} --out . {}",
+                "run {} {} {} --model ruler --no-probe --prompt-tokens {prompt_tokens} \
+                 --max-requests {requests} --cap-concurrency 100000 --out . {}",
                 load("concurrent --streams ", "constant --rate "),
                 self.targets(url),
-                if with_tokenizer {
+                own_flags(job),
+                if job.has_tokenizer() && self.tokenizer.is_some() {
                     "--tokenizer TOKENIZER"
                 } else {
                     ""
                 }
             ),
             Tool::VllmBench => format!(
-                "--backend openai-chat --base-url {url} --model ruler --tokenizer TOKENIZER {} --num-prompts {requests} \
-                 --random-input-len {PROMPT_TOKENS} --random-output-len {output_tokens} --disable-tqdm \
+                "bench serve {} --base-url {url} --endpoint {} --model ruler --tokenizer TOKENIZER {} \
+                 --random-input-len {prompt_tokens} --random-output-len {output_tokens} --disable-tqdm \
                  --save-result --result-filename report.json",
+                vllm_flags(job),
+                job.path(),
                 load("--max-concurrency ", "--burstiness inf --request-rate ")
             ),
             Tool::Guidellm => format!(
                 "run --backend kind=openai_http,target={url},model=ruler --profile {} --disable-console \
                  --constraint kind=max_requests,count={requests} --tokenizer kind=hf_auto,model=TOKENIZER \
-                 --data kind=synthetic_text,prompt_tokens={PROMPT_TOKENS},output_tokens={output_tokens} \
+                 --data kind=synthetic_text,prompt_tokens={prompt_tokens},output_tokens={output_tokens} \
                  --output kind=json,path=report.json --metrics kind=generative,sample_size=0",
                 load("kind=concurrent,streams=", "kind=constant,rate=")
             ),
             Tool::Aiperf => format!(
                 "profile --url {url} --model ruler --endpoint-type chat --streaming --tokenizer TOKENIZER {} \
-                 --request-count {requests} --isl {PROMPT_TOKENS} --osl {output_tokens} --ui-type none \
+                 --request-count {requests} --isl {prompt_tokens} --osl {output_tokens} --ui-type none \
                  --no-gpu-telemetry --no-server-metrics --artifact-dir .",
                 load(
                     "--concurrency ",
@@ -111,13 +117,14 @@ impl Client {
                 )
             ),
         };
+        let tokenizer = self.tokenizer.clone().unwrap_or_default();
         words
             .split_whitespace()
-            .map(|word| word.replace("TOKENIZER", &self.tokenizer.to_string_lossy()))
+            .map(|word| word.replace("TOKENIZER", &tokenizer.to_string_lossy()))
             .collect()
     }
 
-    /// The four targets are one ruler under four names, so that only the client's work differs.
+    /// The four targets are one server under four names, so that only the client's work differs.
     fn targets(&self, url: &str) -> String {
         if self.tool != Tool::Mixed {
             return format!("--target {url}");
@@ -170,10 +177,44 @@ impl Client {
             })
         };
         Ok(Some(Claim {
-            ttft: ttft_at(ttft)?,
+            ttft: ttft_at(ttft).ok(),
             connected_ttft: ttft_at("/stages/0/metrics/ttft_ms").ok(),
             connected_median_ttft_ms: number("/stages/0/metrics/ttft_ms/p50").ok(),
             succeeded: number(succeeded)?,
         }))
     }
+}
+
+fn own_flags(job: &Job) -> String {
+    let flags = match job.work {
+        Work::Chat | Work::Varied | Work::LongPrompts => String::new(),
+        Work::Tls => format!("--ca-file {CERTIFICATE_FILE}"),
+        Work::Http2 => "--http2".into(),
+        Work::Responses => "--api responses".into(),
+        Work::Messages => "--api messages".into(),
+        Work::Embeddings => return "--api embeddings --batch-size 64".into(),
+        Work::Images => "--images 1 --image-size 512x512".into(),
+        Work::Sessions => format!("--turns {TURNS}"),
+        Work::Checked => "--check matches:pattern=word".into(),
+    };
+    format!("{flags} --output-tokens {}", job.output_tokens)
+}
+
+fn vllm_flags(job: &Job) -> String {
+    let flags = match job.work {
+        Work::Tls => "openai-chat --insecure",
+        Work::Responses => "openai-responses",
+        Work::Embeddings => "openai-embeddings --random-batch-size 64",
+        Work::Images => {
+            "openai-chat --dataset-name random-mm --random-mm-bucket-config {(512,512,1):1.0}"
+        }
+        Work::Sessions => &format!("openai-chat --multi-turn --multi-turn-num-turns {TURNS}"),
+        _ => "openai-chat",
+    };
+    let prompts = match job.work {
+        Work::Sessions => job.requests / TURNS,
+        Work::Embeddings => job.requests * 64,
+        _ => job.requests,
+    };
+    format!("--backend {flags} --num-prompts {prompts}")
 }

@@ -1,19 +1,22 @@
-//! Runs one client on one job against a fresh ruler, and holds its claims against the truth.
+//! Runs one client on one job against a fresh server, and holds its claims against the truth.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use nix::libc;
+use anyhow::Result;
 use serde::Deserialize;
 
-use crate::clients::{Client, Tool, Ttft};
-use crate::{Job, Load};
+use crate::clients::{Claim, Client, Tool};
+use crate::jobs::{Job, Load, Work};
+use crate::processes::{Guard, Server, on_core, run_in, serve};
+
+/// A child's peak memory starts from its parent's, so this process must not read a longer truth.
+const MAX_TRUE_REQUESTS: u32 = 24_000;
+const LATE_MS: f64 = 5.0;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Figure {
@@ -28,12 +31,15 @@ pub(crate) enum Figure {
     ConnectedTtftP99Error,
     ArrivalP50Error,
     ArrivalP99Error,
+    LateArrivals,
+    UploadP99,
+    BodyBytes,
     PeakInFlight,
     NotSucceeded,
 }
 
 impl Figure {
-    pub(crate) const ALL: [(Self, &str); 13] = [
+    pub(crate) const ALL: [(Self, &str); 16] = [
         (Self::Wall, "whole run, s"),
         (Self::Cpu, "CPU, s"),
         (Self::CpuPerToken, "CPU a token, µs"),
@@ -54,6 +60,9 @@ impl Figure {
         ),
         (Self::ArrivalP50Error, "arrival error: p50, ms"),
         (Self::ArrivalP99Error, "arrival error: p99, ms"),
+        (Self::LateArrivals, "arrivals over 5 ms off"),
+        (Self::UploadP99, "upload, as the server saw it: p99, ms"),
+        (Self::BodyBytes, "a request's body, bytes"),
         (Self::PeakInFlight, "most in flight"),
         (Self::NotSucceeded, "requests that did not succeed"),
     ];
@@ -71,127 +80,117 @@ struct Truth {
 struct TrueRequest {
     arrived_ms: f64,
     ttft_ms: f64,
+    upload_ms: Option<f64>,
+    body_bytes: Option<f64>,
 }
 
-/// Ends the process when it is dropped.
-struct Guard(Child);
-
-impl Drop for Guard {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and(self.0.wait());
-    }
+fn start_server(job: &Job, ruler: Option<&Path>, folder: &Path) -> Result<Server> {
+    let Some(ruler) = ruler.filter(|_| matches!(job.work, Work::Chat | Work::Varied)) else {
+        let mut own = on_core(1, &std::env::current_exe()?);
+        return serve(own.args(["serve", job.name]).current_dir(folder));
+    };
+    let pace = format!("--ttft-ms {} --itl-ms {}", job.ttft_ms, job.gap_ms);
+    let varied = (job.work == Work::Varied).then_some("--varied");
+    serve(on_core(1, ruler).args(pace.split(' ')).args(varied))
 }
 
-fn on_core(core: u32, program: &Path) -> Command {
-    let mut command = Command::new("taskset");
-    command.args(["-c", &core.to_string()]).arg(program);
-    command
-}
-
-/// Starts a server that prints its URL first.
-fn serve(command: &mut Command) -> Result<(Guard, String)> {
-    let mut server = Guard(command.stdout(Stdio::piped()).spawn()?);
-    let mut lines = BufReader::new(server.0.stdout.take().context("no pipe")?).lines();
-    let url = lines.next().context("a server did not start")??;
-    Ok((server, url))
-}
-
-pub(crate) fn run(client: &Client, job: &Job, ruler: &Path) -> Result<Measured> {
-    let pace = format!("--ttft-ms {} --itl-ms {}", job.pace_ms.0, job.pace_ms.1);
-    let (_ruler, url) = serve(on_core(1, ruler).args(pace.split(' ')))?;
-
+/// `body_bytes` is the size of the floor's request.
+pub(crate) fn run(
+    client: &Client,
+    job: &Job,
+    ruler: Option<&Path>,
+    body_bytes: usize,
+) -> Result<Measured> {
     let folder = tempfile::tempdir()?;
+    let server = start_server(job, ruler, folder.path())?;
     // With two cores the proxy has none to itself, so the system chooses.
     let mut recorder = Command::new(&client.program);
     recorder
-        .args(["record", "--target", &url, "--out"])
+        .args(["record", "--target", &server.url, "--out"])
         .arg(folder.path().join("trace.jsonl"));
     let proxy = (client.tool == Tool::Recorded)
         .then(|| serve(recorder.stderr(Stdio::null())))
         .transpose()?;
-    let log_path = folder.path().join("console.log");
-    let log = File::create(&log_path)?;
-    let mut command = on_core(0, &client.program);
-    command
-        .args(client.arguments(
-            job,
-            proxy.as_ref().map_or(&url, |(_, url)| url),
-            job.is_compared(),
-        ))
-        .current_dir(&folder)
-        .stdout(log.try_clone()?)
-        .stderr(log);
-    let began = Instant::now();
-    let (status, usage) = wait_with_usage(command.spawn()?)?;
-    let wall_s = began.elapsed().as_secs_f64();
-    ensure!(
-        status == 0,
-        "it failed:\n{}",
-        std::fs::read_to_string(log_path)?
-    );
+    let arguments = client.arguments(job, &proxy.as_ref().unwrap_or(&server).url, body_bytes);
+    let usage = run_in(folder.path(), on_core(0, &client.program).args(arguments))?;
 
-    let cpu_s: f64 = [usage.ru_utime, usage.ru_stime]
-        .iter()
-        .map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
-        .sum();
     let tokens = f64::from(job.requests) * f64::from(job.output_tokens);
     let mut measured = Measured::from([
-        (Figure::Wall, wall_s),
-        (Figure::Cpu, cpu_s),
-        (Figure::CpuPerToken, cpu_s * 1e6 / tokens),
+        (Figure::Wall, usage.wall_s),
+        (Figure::Cpu, usage.cpu_s),
+        (Figure::CpuPerToken, usage.cpu_s * 1e6 / tokens),
     ]);
     let Some(claim) = client.claim(folder.path())? else {
         return Ok(measured);
     };
-    measured.extend([
-        (Figure::Memory, usage.ru_maxrss as f64 * 1024.0 / 1e6),
-        (
-            Figure::NotSucceeded,
-            f64::from(job.requests) - claim.succeeded,
-        ),
-    ]);
-    // A child's peak memory starts from its parent's, so this process must not read a long truth.
-    if job.requests > 20_000 {
-        return Ok(measured);
-    }
-
-    let truth = fetch_truth(&url)?;
-    // Any requests that a tool sends to check the server come first.
-    let requests = &truth.requests[truth.requests.len().saturating_sub(job.requests as usize)..];
-    let ttfts_ms: Vec<_> = requests.iter().map(|request| request.ttft_ms).collect();
-    measured.insert(Figure::PeakInFlight, truth.peak_in_flight);
-    if let Some((claimed_ms, true_ms)) =
-        claim.connected_median_ttft_ms.zip(median(ttfts_ms.clone()))
-    {
-        measured.insert(Figure::ConnectedTtftP50Error, claimed_ms - true_ms);
-    }
-    let true_ttft = Ttft {
-        mean_ms: ttfts_ms.iter().sum::<f64>() / ttfts_ms.len() as f64,
-        p99_ms: quantile(ttfts_ms, 0.99).context("the ruler saw no request")?,
-    };
+    measured.insert(Figure::Memory, usage.peak_mb);
     measured.insert(
-        Figure::TtftMeanError,
-        claim.ttft.mean_ms - true_ttft.mean_ms,
+        Figure::NotSucceeded,
+        f64::from(job.requests) - claim.succeeded,
     );
-    measured.insert(Figure::TtftP99Error, claim.ttft.p99_ms - true_ttft.p99_ms);
-    if let Some(ttft) = claim.connected_ttft {
-        measured.insert(
-            Figure::ConnectedTtftMeanError,
-            ttft.mean_ms - true_ttft.mean_ms,
+    if job.requests <= MAX_TRUE_REQUESTS && job.has_true_ttft() {
+        let errors = held_against(&fetch_truth(&server.plain_url)?, &claim, job);
+        measured.extend(
+            errors
+                .into_iter()
+                .filter_map(|(figure, value)| Some((figure, value?))),
         );
-        measured.insert(
-            Figure::ConnectedTtftP99Error,
-            ttft.p99_ms - true_ttft.p99_ms,
-        );
-    }
-    if let Load::RatePerS(rate) = job.load {
-        let errors_ms = arrival_errors_ms(requests, rate);
-        measured
-            .extend(median(errors_ms.clone()).map(|error_ms| (Figure::ArrivalP50Error, error_ms)));
-        measured
-            .extend(quantile(errors_ms, 0.99).map(|error_ms| (Figure::ArrivalP99Error, error_ms)));
     }
     Ok(measured)
+}
+
+fn held_against(truth: &Truth, claim: &Claim, job: &Job) -> Vec<(Figure, Option<f64>)> {
+    // Any requests that a tool sends to check the server come first.
+    let requests = &truth.requests[truth.requests.len().saturating_sub(job.requests as usize)..];
+    let all =
+        |of: fn(&TrueRequest) -> Option<f64>| requests.iter().filter_map(of).collect::<Vec<_>>();
+    let ttfts_ms = all(|request| Some(request.ttft_ms));
+    let mean_ms = mean(&ttfts_ms);
+    let p50_ms = median(ttfts_ms.clone());
+    let p99_ms = quantile(ttfts_ms, 0.99);
+    let error = |claimed_ms: Option<f64>, true_ms: Option<f64>| Some(claimed_ms? - true_ms?);
+    let whole = claim.ttft.as_ref();
+    let connected = claim.connected_ttft.as_ref();
+    let mut figures = vec![
+        (Figure::PeakInFlight, Some(truth.peak_in_flight)),
+        (Figure::BodyBytes, mean(&all(|request| request.body_bytes))),
+        (
+            Figure::UploadP99,
+            quantile(all(|request| request.upload_ms), 0.99),
+        ),
+        (
+            Figure::TtftMeanError,
+            error(whole.map(|ttft| ttft.mean_ms), mean_ms),
+        ),
+        (
+            Figure::TtftP99Error,
+            error(whole.map(|ttft| ttft.p99_ms), p99_ms),
+        ),
+        (
+            Figure::ConnectedTtftMeanError,
+            error(connected.map(|ttft| ttft.mean_ms), mean_ms),
+        ),
+        (
+            Figure::ConnectedTtftP50Error,
+            error(claim.connected_median_ttft_ms, p50_ms),
+        ),
+        (
+            Figure::ConnectedTtftP99Error,
+            error(connected.map(|ttft| ttft.p99_ms), p99_ms),
+        ),
+    ];
+    if let Load::RatePerS(rate) = job.load {
+        let errors_ms = arrival_errors_ms(requests, rate);
+        let late = errors_ms.iter().filter(|&&error_ms| error_ms > LATE_MS);
+        figures.push((Figure::LateArrivals, Some(late.count() as f64)));
+        figures.push((Figure::ArrivalP50Error, median(errors_ms.clone())));
+        figures.push((Figure::ArrivalP99Error, quantile(errors_ms, 0.99)));
+    }
+    figures
+}
+
+fn mean(values: &[f64]) -> Option<f64> {
+    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
 
 /// Each arrival's distance from an even schedule. When that began is unknown, so the median offset
@@ -214,9 +213,14 @@ fn arrival_errors_ms(requests: &[TrueRequest], rate_per_s: u32) -> Vec<f64> {
 pub(crate) fn first_byte_ms(client: &Client, job: &Job) -> Result<f64> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let folder = tempfile::tempdir()?;
+    let client = Client {
+        tool: client.tool,
+        program: client.program.clone(),
+        tokenizer: None,
+    };
     let mut command = on_core(0, &client.program);
     command
-        .args(client.arguments(job, &format!("http://{}", listener.local_addr()?), false))
+        .args(client.arguments(job, &format!("http://{}", listener.local_addr()?), 0))
         .current_dir(&folder);
     let began = Instant::now();
     let _running = Guard(
@@ -230,21 +234,6 @@ pub(crate) fn first_byte_ms(client: &Client, job: &Job) -> Result<f64> {
     Ok(began.elapsed().as_secs_f64() * 1000.0)
 }
 
-/// The exit status, and what the process and the children that it waited for have used.
-fn wait_with_usage(child: Child) -> Result<(i32, libc::rusage)> {
-    let mut status = 0;
-    let mut usage = std::mem::MaybeUninit::zeroed();
-    // SAFETY: both pointers are to live values, and a `rusage` of all zeros is valid.
-    let (waited, usage) = unsafe {
-        (
-            libc::wait4(child.id() as i32, &mut status, 0, usage.as_mut_ptr()),
-            usage.assume_init(),
-        )
-    };
-    ensure!(waited > 0, std::io::Error::last_os_error());
-    Ok((status, usage))
-}
-
 fn fetch_truth(url: &str) -> Result<Truth> {
     let mut stream = TcpStream::connect(url.trim_start_matches("http://"))?;
     stream.write_all(b"GET /truth HTTP/1.1\r\n\r\n")?;
@@ -254,6 +243,10 @@ fn fetch_truth(url: &str) -> Result<Truth> {
         .lines()
         .map_while(Result::ok)
         .find(String::is_empty);
+    // The project's own server sends it as one chunk, whose size stands on a line before it.
+    if reply.fill_buf()?.first() != Some(&b'{') {
+        reply.skip_until(b'\n')?;
+    }
     Ok(Truth::deserialize(
         &mut serde_json::Deserializer::from_reader(reply),
     )?)

@@ -9,12 +9,14 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::classes::{MIX, each, scenario};
+use crate::ground_truth::{self, assert_no_token_is_lost};
 use crate::harness::{
     BINARY, Finished, Invocation, assert_within, free_address, in_srun_shell, loadcell, under_srun,
     wait_until,
 };
 use crate::mock::{Mock, Reply};
 use crate::ruler::{assert_parts_match, ruler, truth, two_rulers};
+use crate::truth::Settings;
 
 struct Task(tempfile::TempDir, Child);
 
@@ -333,4 +335,16 @@ fn under_srun_each_class_and_each_target_has_the_rulers_own_figures() {
         .file("mix.toml", format!("profile = 'constant'\n{MIX}"))
         .exits(0);
     assert_parts_match(&run, &rulers);
+}
+
+#[test]
+fn the_chunks_that_tasks_pool_all_reach_the_report() {
+    let server = ground_truth::start(Settings::default());
+    let words = format!(
+        "run concurrent --streams 8 --max-requests 120 --output-tokens 1000 --workers 1 --target {}",
+        server.url
+    );
+    let [leader, follower] = tasks(|| loadcell(&words));
+    assert_no_token_is_lost(&leader.exits(0), 120, 1000);
+    follower.exits(0);
 }

@@ -25,6 +25,7 @@ mod comparing;
 mod data_files;
 mod dry_runs;
 mod goodput_simulation;
+mod ground_truth;
 mod http2;
 mod installing;
 mod interruption;
@@ -58,6 +59,8 @@ mod terminal;
 mod tokens;
 mod tools;
 mod translating;
+#[path = "../truth/mod.rs"]
+mod truth;
 mod tuning;
 mod tuning_simulation;
 mod vllm;

@@ -13,13 +13,21 @@ pub fn ruler(flags: &str) -> Served {
 }
 
 pub fn truth(ruler: &Served) -> Value {
-    let mut stream = TcpStream::connect(ruler.url.trim_start_matches("http://")).unwrap();
+    truth_at(&ruler.url)
+}
+
+pub fn truth_at(url: &str) -> Value {
+    let mut stream = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
     stream.write_all(b"GET /truth HTTP/1.1\r\n\r\n").unwrap();
     let mut reply = BufReader::new(stream);
     reply
         .by_ref()
         .lines()
         .find(|line| line.as_ref().unwrap().is_empty());
+    // The project's own server sends it as one chunk, whose size stands on a line before it.
+    if reply.fill_buf().unwrap()[0] != b'{' {
+        reply.skip_until(b'\n').unwrap();
+    }
     serde_json::Deserializer::from_reader(reply)
         .into_iter()
         .next()

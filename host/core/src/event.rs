@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::metrics::PooledChunks;
 use crate::request::{ClassId, Order, Piece, TagId};
 use crate::sample::Sample;
 
@@ -13,6 +14,8 @@ pub const TASK_LOST: &str = "task-lost";
 pub enum Command {
     /// Send at the planned time, which may still lie ahead.
     Send(Order),
+    /// The stage's window of measurement is now this.
+    Measure { from_ns: u64, until_ns: u64 },
     /// Give up every order that has not been written yet.
     Withdraw,
     /// Give up every order.
@@ -43,6 +46,8 @@ pub enum Event {
     },
     Ended(Box<Sample>),
     Withdrawn(Order),
+    /// A worker tells all that it has pooled no later than the end of its last order.
+    Chunks(Box<PooledChunks>),
 }
 
 impl Event {
@@ -53,7 +58,7 @@ impl Event {
                 Some(order)
             }
             Self::Ended(sample) => Some(&sample.order),
-            Self::Built { .. } | Self::OutputGoesOn { .. } => None,
+            Self::Built { .. } | Self::OutputGoesOn { .. } | Self::Chunks(_) => None,
         }
     }
 }

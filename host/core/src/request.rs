@@ -29,7 +29,7 @@ impl ClassId {
 }
 
 /// Which of a run's servers under test a request goes to, as an index.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct TargetId(pub u16);
 
 impl TargetId {
@@ -46,7 +46,7 @@ impl TargetId {
 }
 
 /// Which of a stage's tags a profile has given to a request, as an index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct TagId(pub u8);
 
 impl TagId {

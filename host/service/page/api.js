@@ -18,8 +18,19 @@ export class Refusal extends Error {
   }
 }
 
+/** A failure of the network. Browsers throw a TypeError for that, as they do for a fault in this page. */
+class Unreachable extends TypeError {}
+
+/** @param {unknown} error @returns {never} */
+function throwNetworkError(error) {
+  if (!(error instanceof TypeError)) throw error;
+  connection.dispatchEvent(new Event("unreachable"));
+  throw new Unreachable(error.message);
+}
+
 /** Whether asking again may help. @param {unknown} error */
-export const mayPass = (error) => error instanceof TypeError || (error instanceof Refusal && error.status >= 429);
+export const mayPass = (error) =>
+  error instanceof Unreachable || (error instanceof Refusal && [429, ...GATEWAY_STATUSES].includes(error.status));
 
 /**
  * A file is sent as it is, and any other body as JSON.
@@ -32,10 +43,7 @@ export async function send(method, path, body, signal) {
     signal,
     headers: { authorization: `Bearer ${encodeURI(token())}` },
     body: body instanceof Blob || body === undefined ? body : JSON.stringify(body),
-  }).catch((error) => {
-    if (error instanceof TypeError) tell("unreachable");
-    throw error;
-  });
+  }).catch(throwNetworkError);
   const refusal = response.ok ? null : await response.json().catch(() => ({}));
   tell(GATEWAY_STATUSES.includes(response.status) && !refusal.problems ? "unreachable" : "answered");
   if (response.status === 401) tell("unknown-token");
@@ -44,7 +52,7 @@ export async function send(method, path, body, signal) {
 }
 
 /** @param {string} path @param {AbortSignal} [signal] */
-export const get = async (path, signal) => parseJson(await (await send("GET", path, undefined, signal)).text());
+export const get = async (path, signal) => parseJson(await (await send("GET", path, undefined, signal)).text().catch(throwNetworkError));
 
 /** @param {string} path */
 export const items = async (path) => (await get(path)).items;

@@ -39,7 +39,7 @@
  * @typedef {{ figure: string, value: number, low: ?number, high: ?number }} Reading
  * @typedef {{ figure: string, before: number, after: number, change: number, is_worse: boolean }} Change
  * @typedef {{ id: number, name: string, started_at: string, labels: Labels, verdict: ?string, previous_id: ?number,
- *   figures: Reading[], changes: Change[] }} Point
+ *   baseline_id: ?number, figures: Reading[], changes: Change[] }} Point
  * @typedef {{ load: ?string, loads: string[], points: Point[], has_older: boolean }} History
  */
 

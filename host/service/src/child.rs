@@ -23,7 +23,7 @@ pub const REHEARSE_COMMAND: &str = "rehearse-for-service";
 /// A rehearsal that takes longer than this proves nothing against the run, and so passes.
 const TIME_TO_REHEARSE: Duration = Duration::from_secs(10);
 
-/// The child is given none of the service's own keys and tokens.
+/// The variables from which a run would take a key or a token are cleared, so it uses none of the service's.
 pub fn command(subcommand: &str, folder: &Path) -> io::Result<Command> {
     let mut command = Command::new(own_program()?);
     for variable in KEY_VARIABLES.into_iter().chain([TOKEN_VARIABLE]) {

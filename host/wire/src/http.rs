@@ -1,7 +1,7 @@
 //! Takes an HTTP/1.1 response apart as RFC 9112 defines it, without copying its body. What a
 //! head means is the same in HTTP/2, which shares [`Head`] and [`Part`].
 
-use std::borrow::Cow;
+use std::mem::MaybeUninit;
 
 use httparse::Header;
 
@@ -11,6 +11,7 @@ use crate::retry::RetryAfter;
 /// The most that the head of a response may hold.
 pub const MAX_HEAD_BYTES: usize = 256 << 10;
 const MAX_HEADERS: usize = 256;
+const JSON_LINES: &[u8] = b"application/x-ndjson";
 
 /// What matters of a response's status line and headers.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,11 +45,10 @@ impl Head {
     /// Reads what does not depend on the version of HTTP.
     fn read(status: u16, headers: &[Header]) -> Result<Self, Fault> {
         if status < 300 {
-            for coding in texts(headers, "content-encoding") {
-                check_encoding(&coding)?;
-            }
+            refuse_codings(tokens(headers, "content-encoding"))?;
         }
-        let first = |name| texts(headers, name).next().map(String::from);
+        let first =
+            |name| Some(String::from_utf8_lossy(values(headers, name).next()?).into_owned());
         Ok(Self {
             status,
             location: first("location"),
@@ -58,8 +58,8 @@ impl Head {
                 None
             },
             json_lines: tokens(headers, "content-type")
-                .iter()
-                .any(|kind| kind.starts_with("application/x-ndjson")),
+                .filter_map(|kind| kind.get(..JSON_LINES.len()))
+                .any(|kind| kind.eq_ignore_ascii_case(JSON_LINES)),
             keeps_alive: true,
         })
     }
@@ -192,18 +192,28 @@ impl ResponseParser {
 /// Consumes input up to the end of one head, and gives it unless it is incomplete or interim.
 fn read_head(seen: &mut Vec<u8>, input: &mut &[u8]) -> Result<Option<(Head, State)>, Fault> {
     let earlier = seen.len();
-    seen.extend_from_slice(&input[..input.len().min(MAX_HEAD_BYTES - earlier)]);
-    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
-    let mut response = httparse::Response::new(&mut headers);
+    let fresh = &input[..input.len().min(MAX_HEAD_BYTES - earlier)];
+    // A head mostly comes whole, and is then read where it lies.
+    let bytes = if earlier == 0 {
+        fresh
+    } else {
+        seen.extend_from_slice(fresh);
+        &seen[..]
+    };
+    let mut headers = [MaybeUninit::uninit(); MAX_HEADERS];
+    let mut response = httparse::Response::new(&mut []);
     let mut config = httparse::ParserConfig::default();
     config
         .allow_obsolete_multiline_headers_in_responses(true)
         .allow_spaces_after_header_name_in_responses(true);
     let httparse::Status::Complete(length) = config
-        .parse_response(&mut response, seen)
+        .parse_response_with_uninit_headers(&mut response, bytes, &mut headers)
         .map_err(Fault::not_http)?
     else {
-        *input = &input[seen.len() - earlier..];
+        if earlier == 0 {
+            seen.extend_from_slice(fresh);
+        }
+        *input = &input[fresh.len()..];
         return if seen.len() < MAX_HEAD_BYTES {
             Ok(None)
         } else {
@@ -218,72 +228,76 @@ fn read_head(seen: &mut Vec<u8>, input: &mut &[u8]) -> Result<Option<(Head, Stat
     Ok(final_head)
 }
 
-/// The items of a header's list that say anything, in lower case.
-fn tokens_of(header: &str) -> impl Iterator<Item = String> {
+/// The items of a header's list that say anything.
+fn tokens_of(header: &[u8]) -> impl Iterator<Item = &[u8]> {
     header
-        .split(',')
-        .map(|token| token.trim().to_lowercase())
-        .filter(|token| !token.is_empty() && token != "identity")
+        .split(|&byte| byte == b',')
+        .map(<[u8]>::trim_ascii)
+        .filter(|token| !token.is_empty() && !token.eq_ignore_ascii_case(b"identity"))
 }
 
 /// Fails if the value of a `Content-Encoding` header names any coding, since none is ever asked for.
 pub fn check_encoding(header: &str) -> Result<(), Fault> {
-    match tokens_of(header).next() {
-        Some(coding) => Err(Fault::new(
-            FaultKind::Protocol,
-            format!("the reply is encoded as `{coding}`, which was not asked for"),
-        )),
-        None => Ok(()),
-    }
+    refuse_codings(tokens_of(header.as_bytes()))
+}
+
+fn refuse_codings<'a>(mut codings: impl Iterator<Item = &'a [u8]>) -> Result<(), Fault> {
+    let Some(coding) = codings.next() else {
+        return Ok(());
+    };
+    let coding = String::from_utf8_lossy(coding).to_lowercase();
+    Err(Fault::new(
+        FaultKind::Protocol,
+        format!("the reply is encoded as `{coding}`, which was not asked for"),
+    ))
 }
 
 /// The values of the headers with this name.
-fn texts<'a>(headers: &[Header<'a>], name: &str) -> impl Iterator<Item = Cow<'a, str>> {
+fn values<'a>(headers: &[Header<'a>], name: &str) -> impl Iterator<Item = &'a [u8]> {
     headers
         .iter()
         .filter(move |header| header.name.eq_ignore_ascii_case(name))
-        .map(|header| String::from_utf8_lossy(header.value))
+        .map(|header| header.value)
 }
 
 /// The items of all the lists with this name.
-fn tokens(headers: &[Header], name: &str) -> Vec<String> {
-    texts(headers, name)
-        .flat_map(|text| tokens_of(&text).collect::<Vec<_>>())
-        .collect()
+fn tokens<'a>(headers: &[Header<'a>], name: &str) -> impl Iterator<Item = &'a [u8]> {
+    values(headers, name).flat_map(tokens_of)
 }
 
 /// Gives the head, and the state in which its body begins.
 fn interpret(response: &httparse::Response) -> Result<(Head, State), Fault> {
     let headers = &*response.headers;
     let status = response.code.unwrap_or_default();
-    let mut codings = tokens(headers, "transfer-encoding");
-    let is_chunked = codings.pop_if(|coding| coding == "chunked").is_some();
+    let codings = || tokens(headers, "transfer-encoding");
+    let is_chunked = codings()
+        .last()
+        .is_some_and(|coding| coding.eq_ignore_ascii_case(b"chunked"));
     if status < 300 {
-        for coding in &codings {
-            check_encoding(coding)?;
-        }
+        refuse_codings(codings().take(codings().count() - usize::from(is_chunked)))?;
     }
     let mut head = Head::read(status, headers)?;
-    let lengths = tokens(headers, "content-length");
-    let connection = tokens(headers, "connection");
-    let body = match lengths.first() {
+    let mut lengths = tokens(headers, "content-length");
+    let body = match lengths.next() {
         _ if status == 204 || status == 304 => State::Ended,
         _ if is_chunked => State::ChunkSize { size: None },
         None => State::UntilClose,
-        Some(length) => match length
+        Some(length) => match String::from_utf8_lossy(length)
             .parse()
             .ok()
-            .filter(|_| lengths.iter().all(|other| other == length))
+            .filter(|_| lengths.all(|other| other == length))
         {
             Some(0) => State::Ended,
             Some(left) => State::Counted { left },
             None => return Err(Fault::not_http("its Content-Length is not one number")),
         },
     };
-    let says = |option: &str| connection.iter().any(|token| token == option);
+    let says = |option: &[u8]| {
+        tokens(headers, "connection").any(|token| token.eq_ignore_ascii_case(option))
+    };
     head.keeps_alive = !matches!(body, State::UntilClose)
-        && !says("close")
-        && (response.version == Some(1) || says("keep-alive"));
+        && !says(b"close")
+        && (response.version == Some(1) || says(b"keep-alive"));
     Ok((head, body))
 }
 

@@ -70,6 +70,7 @@ impl Pattern {
             return;
         }
 
+        self.fixed.reserve_exact(json.len());
         let mut copied_to = 0;
         for (slot, (value, gap)) in self.gaps.iter_mut().zip(&values) {
             let start = value.as_ptr().addr() - json.as_ptr().addr();

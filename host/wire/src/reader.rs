@@ -63,17 +63,12 @@ impl ReplyReader {
     }
 
     /// Takes bytes that arrived at `at_ns`. After a fault, or any flow but `More`, feed no more.
-    pub fn feed(&mut self, mut bytes: &[u8], at_ns: u64) -> Result<Flow, Fault> {
+    pub fn feed(&mut self, bytes: &[u8], at_ns: u64) -> Result<Flow, Fault> {
         self.last_byte_ns = at_ns;
         let tally = &mut self.tally;
         let result = match &mut self.framing {
             Framing::Events(lines, events) => {
-                if lines.is_between_lines() && events.is_between_events() {
-                    tally.take_repeats(&mut bytes, at_ns)?;
-                }
-                lines.feed(bytes, |line| {
-                    events.line(line, |event| take_event(self.api, tally, event, at_ns))
-                })
+                take_events(self.api, tally, lines, events, bytes, at_ns)
             }
             Framing::JsonLines(lines) => lines.feed(bytes, |line| match line.trim_ascii() {
                 [] => Ok(()),
@@ -87,9 +82,12 @@ impl ReplyReader {
                 Ok(())
             }
             Framing::Outline(skimmer) => skimmer.feed(bytes),
+            Framing::Undecided(start) if start.is_empty() => {
+                return self.choose_framing(bytes, at_ns);
+            }
             Framing::Undecided(start) => {
                 let start = [start, bytes].concat();
-                return self.choose_framing(start, at_ns);
+                return self.choose_framing(&start, at_ns);
             }
         };
         // Whatever follows the end in the same read is not part of the reply.
@@ -173,17 +171,17 @@ impl ReplyReader {
         self.tally.into_reply()
     }
 
-    fn choose_framing(&mut self, start: Vec<u8>, at_ns: u64) -> Result<Flow, Fault> {
+    fn choose_framing(&mut self, start: &[u8], at_ns: u64) -> Result<Flow, Fault> {
         let body = start
             .strip_prefix(BYTE_ORDER_MARK)
-            .unwrap_or(&start)
+            .unwrap_or(start)
             .trim_ascii_start();
-        if body.is_empty() || BYTE_ORDER_MARK.starts_with(&start) {
+        if body.is_empty() || BYTE_ORDER_MARK.starts_with(start) {
             // Gateways send white space to keep a slow reply alive; one byte stands for all of it.
             self.framing = Framing::Undecided(if body.is_empty() && !start.is_empty() {
                 vec![b'\n']
             } else {
-                start
+                start.into()
             });
             return Ok(Flow::More);
         }
@@ -195,6 +193,33 @@ impl ReplyReader {
         };
         self.feed(body, at_ns)
     }
+}
+
+/// Tries the shortcuts at the start of each event, and goes line by line through the others.
+fn take_events(
+    api: Api,
+    tally: &mut Tally,
+    lines: &mut Lines,
+    events: &mut Events,
+    mut bytes: &[u8],
+    at_ns: u64,
+) -> Result<(), Fault> {
+    while !bytes.is_empty() {
+        if lines.is_between_lines() && events.is_between_events() {
+            tally.take_repeats(&mut bytes, at_ns)?;
+            if let Some(event) = Event::take_plain(&mut bytes) {
+                take_event(api, tally, event, at_ns)?;
+                continue;
+            }
+        }
+        let line_bytes = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1);
+        let line;
+        (line, bytes) = bytes.split_at(line_bytes);
+        lines.feed(line, |line| {
+            events.line(line, |event| take_event(api, tally, event, at_ns))
+        })?;
+    }
+    Ok(())
 }
 
 /// Hands the protocol an event that the tally's pattern did not match.

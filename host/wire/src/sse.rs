@@ -21,6 +21,15 @@ impl<'a> Event<'a> {
         }
     }
 
+    /// Takes a whole event of one `data` line off the front of `bytes`, without copying it.
+    pub(crate) fn take_plain(bytes: &mut &'a [u8]) -> Option<Self> {
+        let line = bytes.strip_prefix(b"data: ")?;
+        let (data, end) = line.split_at(memchr::memchr2(b'\n', b'\r', line)?);
+        let is_usual = bytes.len() <= MAX_EVENT_BYTES && !data.trim_ascii().is_empty();
+        *bytes = end.strip_prefix(b"\n\n").filter(|_| is_usual)?;
+        Some(Self::of_data(data.trim_ascii()))
+    }
+
     /// Whether it is OpenAI's mark for the end of a stream, which gateways add to other APIs too.
     pub fn is_done(&self) -> bool {
         self.data == b"[DONE]"

@@ -15,7 +15,9 @@ use loadcell_engine::scenario::Destination;
 use loadcell_plugin::Log;
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
-const ATTEMPTS_TO_FINISH: u32 = 3;
+const ATTEMPTS_IF_UNREACHABLE: u32 = 3;
+/// A service that answers may be restarting behind a proxy, or have a full disk for a while.
+const ATTEMPTS_IF_REFUSED: u32 = 30;
 
 /// A run that is being published.
 pub struct Publication {
@@ -103,9 +105,12 @@ fn report_until_the_end(
 }
 
 fn finish_with_retries(uploader: &mut Uploader, ending: &Ending) -> Result<Published, Failure> {
-    for _ in 1..ATTEMPTS_TO_FINISH {
+    let may_pass = |failure: &Failure, attempt| {
+        failure.is_transient && (failure.is_refusal() || attempt < ATTEMPTS_IF_UNREACHABLE)
+    };
+    for attempt in 1..ATTEMPTS_IF_REFUSED {
         match uploader.finish(ending) {
-            Err(failure) if failure.is_transient => std::thread::sleep(REPORT_EVERY),
+            Err(failure) if may_pass(&failure, attempt) => std::thread::sleep(REPORT_EVERY),
             outcome => return outcome,
         }
     }

@@ -28,7 +28,7 @@ pub fn await_verdicts(
                 ensure!(
                     !answer.verdicts.is_empty(),
                     "there is no verdict, since no series with a baseline and gates holds the run; \
-                     check its --label and --publish-target against the series' filter"
+                     check its --label and --publish-target against the series' filter, and that it completed"
                 );
                 return Ok(answer.verdicts);
             }

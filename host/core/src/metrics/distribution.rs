@@ -5,11 +5,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use crate::clock::to_ms;
+
 /// Percentiles are exact up to this many values, and within 0.1% beyond.
-const MAX_EXACT: usize = 16_384;
+pub(super) const MAX_EXACT: usize = 16_384;
 /// The histogram holds integers: milliseconds become nanoseconds.
 const HISTOGRAM_SCALE: f64 = 1e6;
 const MAX_BATCHES: usize = 32;
+const GROWS_TO_FIT: &str = "the histogram grows to fit";
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Distribution {
@@ -73,19 +76,81 @@ pub struct Intervals {
     pub p99: Option<[f64; 2]>,
 }
 
+/// Times as a distribution keeps them beyond its exact ones, so that it can add them all at once.
+#[derive(Deserialize, Serialize)]
+pub struct CountedValues {
+    count: u64,
+    mean: f64,
+    squares: f64,
+    min: f64,
+    max: f64,
+    /// For each step of the histogram that has any: a time in nanoseconds, and how many there are.
+    counts: Vec<(u64, u64)>,
+}
+
+impl CountedValues {
+    /// There must be a time, or else this gives `None`.
+    pub fn of_times(mut times_ns: Vec<u64>) -> Option<Self> {
+        times_ns.sort_unstable();
+        let min = to_ms(*times_ns.first()?);
+        let max = to_ms(*times_ns.last()?);
+        let values = times_ns.iter().map(|&time_ns| to_ms(time_ns));
+        let mean = values.clone().sum::<f64>() / times_ns.len() as f64;
+        let steps = empty_histogram();
+        let counts = times_ns
+            .chunk_by(|&one, &next| steps.equivalent(one, next))
+            .map(|alike| (alike[0], alike.len() as u64));
+        Some(Self {
+            count: times_ns.len() as u64,
+            mean,
+            squares: values.map(|value| (value - mean).powi(2)).sum(),
+            min,
+            max,
+            counts: counts.collect(),
+        })
+    }
+}
+
 impl Distribution {
     pub fn record(&mut self, value: f64) {
+        self.make_room_for_batch();
         self.add_to_batch(value);
         self.add_to_totals(value);
         self.keep(value);
     }
 
-    fn add_to_batch(&mut self, value: f64) {
+    /// The totals are joined by the formula of Chan, Golub and LeVeque (1979).
+    pub fn record_all(&mut self, values: &CountedValues) {
+        let earlier = self.count as f64;
+        let added = values.count as f64;
+        let deviation = values.mean - self.mean;
+        self.mean += deviation * added / (earlier + added);
+        self.squares += values.squares + deviation.powi(2) * earlier * added / (earlier + added);
+        self.widen_range(values.min, values.max);
+
+        let total = self.count + values.count;
+        while self.count < total {
+            self.make_room_for_batch();
+            let batch_end = ((self.count >> self.batch_shift) + 1) << self.batch_shift;
+            let in_batch = batch_end.min(total) - self.count;
+            self.add_to_batch(values.mean * in_batch as f64);
+            self.count += in_batch;
+        }
+        let histogram = self.histogram_of_all();
+        for &(time_ns, count) in &values.counts {
+            histogram.record_n(time_ns, count).expect(GROWS_TO_FIT);
+        }
+    }
+
+    fn make_room_for_batch(&mut self) {
         if self.count == (MAX_BATCHES as u64) << self.batch_shift {
             let pairs = self.batch_sums.chunks(2);
             self.batch_sums = pairs.map(|pair| pair.iter().sum()).collect();
             self.batch_shift += 1;
         }
+    }
+
+    fn add_to_batch(&mut self, value: f64) {
         let batch = (self.count >> self.batch_shift) as usize;
         match self.batch_sums.get_mut(batch) {
             Some(sum) => *sum += value,
@@ -93,14 +158,18 @@ impl Distribution {
         }
     }
 
-    fn add_to_totals(&mut self, value: f64) {
+    fn widen_range(&mut self, min: f64, max: f64) {
         if self.count == 0 {
-            self.min = value;
-            self.max = value;
+            self.min = min;
+            self.max = max;
         } else {
-            self.min = self.min.min(value);
-            self.max = self.max.max(value);
+            self.min = self.min.min(min);
+            self.max = self.max.max(max);
         }
+    }
+
+    fn add_to_totals(&mut self, value: f64) {
+        self.widen_range(value, value);
         self.count += 1;
         let deviation = value - self.mean;
         self.mean += deviation / self.count as f64;
@@ -113,12 +182,17 @@ impl Distribution {
             self.exact.push(value);
             return;
         }
-        let histogram = self.histogram.get_or_insert_with(empty_histogram);
-        for value in std::mem::take(&mut self.exact).into_iter().chain([value]) {
+        count_in(self.histogram_of_all(), value);
+    }
+
+    fn histogram_of_all(&mut self) -> &mut Histogram<u64> {
+        self.histogram.get_or_insert_with(|| {
+            let mut histogram = empty_histogram();
+            for value in std::mem::take(&mut self.exact) {
+                count_in(&mut histogram, value);
+            }
             histogram
-                .record((value * HISTOGRAM_SCALE).round() as u64)
-                .expect("the histogram grows to fit");
-        }
+        })
     }
 
     pub fn count(&self) -> u64 {
@@ -248,6 +322,11 @@ impl Distribution {
         sorted.sort_unstable_by(f64::total_cmp);
         Ranked { of: self, sorted }
     }
+}
+
+fn count_in(histogram: &mut Histogram<u64>, value: f64) {
+    let scaled = (value * HISTOGRAM_SCALE).round() as u64;
+    histogram.record(scaled).expect(GROWS_TO_FIT);
 }
 
 struct Ranked<'a> {

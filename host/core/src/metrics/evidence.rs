@@ -9,8 +9,6 @@ use crate::sample::{Outcome, Sample};
 
 const LATE_NS: u64 = 20 * NS_PER_MS;
 
-const TIGHT_GAP_NS: u64 = NS_PER_MS / 5;
-
 /// A chat template opens every prompt alike, so a cache hit of up to this length is to be expected.
 const MAX_TEMPLATE_TOKENS: u64 = 128;
 
@@ -145,14 +143,11 @@ fn most_cached_tokens(asked: &Asked, counted_tokens: u64, expected: &Expectation
 
 /// Whether a reply came after a wait, and then faster than any model writes.
 fn came_at_once(sample: &Sample, sent_ns: u64) -> bool {
-    let chunks @ [first, .., last] = sample.streamed_ns() else {
+    let [first, .., last] = sample.streamed_ns() else {
         return (sample.reply.output_ns.len() == 1 && sample.reply.silent_tail.is_none())
             || sample.reply.unstreamed;
     };
-    let tight_gaps = chunks
-        .windows(2)
-        .filter(|pair| pair[1].saturating_sub(pair[0]) < TIGHT_GAP_NS)
-        .count();
+    let is_mostly_tight = sample.tight_gaps() * 10 >= (sample.chunks() - 1) * 9;
     last.saturating_sub(sent_ns) > LATE_NS
-        && (last.saturating_sub(*first) < NS_PER_MS || tight_gaps * 10 >= (chunks.len() - 1) * 9)
+        && (last.saturating_sub(*first) < NS_PER_MS || is_mostly_tight)
 }

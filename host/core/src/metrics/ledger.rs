@@ -14,6 +14,7 @@ use super::evidence::Evidence;
 use super::expectations::Expectations;
 use super::gauges::Gauges;
 use super::objectives::Verdict;
+use super::pool::PooledChunks;
 use super::recent::{EventLabels, Kind, MAX_KEPT, Moment, Recent};
 use super::sensors::Reading;
 use super::sessions::SessionTally;
@@ -232,12 +233,20 @@ impl Ledger {
             }
             Event::OutputGoesOn { at_ns } => self.hear_output(at_ns),
             Event::Ended(ref sample) => self.ended(sample, judgement),
+            Event::Chunks(ref chunks) => self.enter_chunks(chunks),
             Event::Withdrawn(order) => {
                 self.count_verdict(order, Verdict::Unmeasurable);
                 if order.phase == Phase::Measured {
                     self.never_sent(order.planned_ns);
                 }
             }
+        }
+    }
+
+    pub(super) fn enter_chunks(&mut self, chunks: &PooledChunks) {
+        self.distributions[Metric::Itl as usize].record_all(&chunks.gaps);
+        for &(time_ns, tokens) in &chunks.tokens {
+            self.timeline.at(time_ns).output_tokens += tokens;
         }
     }
 
@@ -369,7 +378,9 @@ impl Ledger {
     fn share_in_window(&self, sample: &Sample) -> f64 {
         let window = &self.expected.window_ns;
         // Most replies lie wholly within it, and need no walk through their chunks.
-        if window.contains(&sample.order.released_ns) && window.contains(&sample.ended_ns) {
+        let is_within =
+            window.contains(&sample.order.released_ns) && window.contains(&sample.ended_ns);
+        if is_within || sample.pooled.is_some() {
             return 1.0;
         }
         let mut whole = 0.0;
@@ -491,6 +502,12 @@ impl Ledger {
 
     /// Throughput goes by event time: whatever its phase, a request adds what fell inside the window.
     fn place_output(&mut self, sample: &Sample, figures: &Figures) {
+        if sample.pooled.is_some() {
+            // Only a success within the window is pooled, and its tokens come with the pool's.
+            self.served += 1.0;
+            self.work.add_served(sample, figures, 1.0);
+            return;
+        }
         let window = self.expected.window_ns.clone();
         let succeeded = sample.outcome == Outcome::Succeeded;
         let chunks = sample.reply.output_ns.len();
@@ -525,8 +542,8 @@ impl Ledger {
                 self.distributions[metric as usize].record(value);
             }
         }
-        for pair in sample.streamed_ns().windows(2) {
-            self.distributions[Metric::Itl as usize].record(to_ms(pair[1].saturating_sub(pair[0])));
+        for gap_ns in sample.gaps_ns() {
+            self.distributions[Metric::Itl as usize].record(to_ms(gap_ns));
         }
         let sent_ns = sample.sent_ns.unwrap_or(sample.order.released_ns);
         let span = self.send_span.get_or_insert(SendSpan {

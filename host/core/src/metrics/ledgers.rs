@@ -9,7 +9,7 @@ use super::expectations::Expectations;
 use super::ledger::{ClassJudgement, Ledger, LedgerScope};
 use super::names::SESSION_TIME;
 use super::objectives::Verdict;
-use super::recent::MAX_KEPT;
+use super::recent::{EventLabels, MAX_KEPT};
 use super::sensors::{Reading, Sensor};
 use crate::event::{Event, Notice};
 use crate::request::{ClassId, Order, TagId, TargetId};
@@ -169,6 +169,12 @@ impl Ledgers {
 
     /// Says whether the request met the objectives, if it has ended and that is known.
     pub fn event(&mut self, event: &Event) -> Option<bool> {
+        if let Event::Chunks(chunks) = event {
+            for ledger in self.covering(chunks.labels) {
+                ledger.enter_chunks(chunks);
+            }
+            return None;
+        }
         let Some(order) = event.order() else {
             self.whole.event(event);
             return None;
@@ -179,7 +185,7 @@ impl Ledgers {
         if class.has_checks && judgement.verdict == Verdict::Met && !judgement.awaits_checks {
             judgement = judgement.after_checks(class.checks.assume_pass());
         }
-        for ledger in self.covering(order) {
+        for ledger in self.covering((*order).into()) {
             ledger.enter(event, judgement);
         }
         if judgement.awaits_checks {
@@ -201,7 +207,7 @@ impl Ledgers {
         let has_passed = passed_all(checks);
         let class = self.of_class_mut(order.class);
         let assumed = has_passed.or_else(|| class.checks.assume_pass());
-        for ledger in self.covering(order) {
+        for ledger in self.covering((*order).into()) {
             ledger.enter_checked(sample, of_objectives.after_checks(assumed), checks);
         }
         of_objectives
@@ -322,12 +328,12 @@ impl Ledgers {
         part.map_or(&mut self.whole, |part| &mut part.ledger)
     }
 
-    /// Every ledger that this order counts in.
-    fn covering(&mut self, order: &Order) -> impl Iterator<Item = &mut Ledger> {
+    /// Every ledger in which a request with these labels counts.
+    fn covering(&mut self, labels: EventLabels) -> impl Iterator<Item = &mut Ledger> {
         let parts = [
-            self.classes.get_mut(order.class.index()),
-            self.targets.get_mut(order.target.index()),
-            order.tag.and_then(|tag| self.tags.get_mut(tag.index())),
+            self.classes.get_mut(labels.class.index()),
+            self.targets.get_mut(labels.target.index()),
+            labels.tag.and_then(|tag| self.tags.get_mut(tag.index())),
         ];
         let ledgers = parts.into_iter().flatten().map(|part| &mut part.ledger);
         ledgers.chain([&mut self.whole])

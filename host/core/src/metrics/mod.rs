@@ -18,6 +18,7 @@ mod ledger;
 mod ledgers;
 mod names;
 mod objectives;
+mod pool;
 mod query;
 mod rates;
 mod recent;
@@ -50,6 +51,7 @@ pub use gauges::{EnergySource, GpuTelemetry, Level, Levels, ServerWork, Telemetr
 pub use ledger::Ledger;
 pub use ledgers::{Ledgers, MAX_TAGS, Part, PartKind, Selection};
 pub use objectives::Objectives;
+pub use pool::{ChunkPool, PooledChunks};
 pub use recent::{EventLabels, Moment};
 pub use requirement::{Checked, EACH_CLASS, Requirement};
 pub use sensors::{Reading, Sensor, prefix_hit_share};

@@ -46,7 +46,7 @@ impl From<Order> for StoredOrder {
 }
 
 /// The rest of what is kept of a [`Moment`]'s order. It is stored apart, for the same reason.
-#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct EventLabels {
     pub class: ClassId,
     pub target: TargetId,

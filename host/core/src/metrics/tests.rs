@@ -45,6 +45,7 @@ fn sample(sent_ms: u64, chunks_ms: &[u64]) -> Sample {
         tokenized_output: None,
         retry_after_ns: None,
         frozen_ns: 0,
+        pooled: None,
         reuse: None,
     }
 }

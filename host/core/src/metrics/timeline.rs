@@ -67,6 +67,16 @@ impl Timeline {
         &mut self.buckets[index]
     }
 
+    /// The tokens of each bucket that has any, after the time at which it begins. A timeline that
+    /// reaches as far has no narrower buckets, so they can be added to it with no loss.
+    pub fn output_tokens(&self) -> Vec<(u64, f64)> {
+        (0..)
+            .zip(&self.buckets)
+            .filter(|(_, bucket)| bucket.output_tokens > 0.0)
+            .map(|(index, bucket)| (index << self.width_shift, bucket.output_tokens))
+            .collect()
+    }
+
     pub fn total(&self) -> Bucket {
         merge(&self.buckets)
     }

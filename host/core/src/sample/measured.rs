@@ -5,11 +5,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::reuse::Reuse;
-use crate::clock::NS_PER_S;
+use crate::clock::{NS_PER_MS, NS_PER_S};
 use crate::request::{Asked, Order};
 
 /// A spent daily quota asks for hours, which would look like a hang.
 const MAX_REST_NS: u64 = 60 * NS_PER_S;
+const TIGHT_GAP_NS: u64 = NS_PER_MS / 5;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Outcome {
@@ -43,9 +44,17 @@ pub struct Sample {
     pub retry_after_ns: Option<u64>,
     /// How long loadcell itself was frozen, at times that may have added to this request's figures.
     pub frozen_ns: u64,
+    /// Present if the worker has pooled the reply's chunks. Only the first and last time are then left.
+    pub pooled: Option<ChunkCounts>,
     /// Worked out where all of a stage's requests come together, if its prompts may share text.
     #[serde(skip)]
     pub reuse: Option<Reuse>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct ChunkCounts {
+    chunks: usize,
+    tight_gaps: usize,
 }
 
 /// Where a token count came from, best first.
@@ -75,6 +84,7 @@ impl Sample {
             tokenized_output: None,
             retry_after_ns: None,
             frozen_ns: 0,
+            pooled: None,
             reuse: None,
         }
     }
@@ -94,6 +104,40 @@ impl Sample {
         }
     }
 
+    /// How many chunks held output.
+    pub fn chunks(&self) -> usize {
+        self.pooled
+            .map_or(self.reply.output_ns.len(), |pooled| pooled.chunks)
+    }
+
+    /// The times between streamed chunks, unless those have been pooled.
+    pub(crate) fn gaps_ns(&self) -> impl ExactSizeIterator<Item = u64> {
+        let chunks_ns = match self.pooled {
+            Some(_) => &[],
+            None => self.streamed_ns(),
+        };
+        let pairs = chunks_ns.windows(2);
+        pairs.map(|pair| pair[1].saturating_sub(pair[0]))
+    }
+
+    /// How many chunks came sooner after the one before than any model writes.
+    pub(crate) fn tight_gaps(&self) -> usize {
+        match self.pooled {
+            Some(pooled) => pooled.tight_gaps,
+            None => self.gaps_ns().filter(|&ns| ns < TIGHT_GAP_NS).count(),
+        }
+    }
+
+    pub(crate) fn drop_chunk_times(&mut self) {
+        if let [first_ns, .., last_ns] = self.reply.output_ns[..] {
+            self.pooled = Some(ChunkCounts {
+                chunks: self.chunks(),
+                tight_gaps: self.tight_gaps(),
+            });
+            self.reply.output_ns = vec![first_ns, last_ns];
+        }
+    }
+
     /// Absent for an unstreamed reply that nobody counted: its one chunk says nothing.
     pub fn output_tokens(&self) -> Option<(u64, TokenSource)> {
         if let Some(tokens) = self.reply.usage.output_tokens {
@@ -102,7 +146,7 @@ impl Sample {
         if let Some(tokens) = self.tokenized_output {
             return Some((tokens, TokenSource::Tokenizer));
         }
-        let chunks = self.reply.output_ns.len() as u64;
+        let chunks = self.chunks() as u64;
         (!self.reply.unstreamed).then_some((chunks, TokenSource::Chunks))
     }
 

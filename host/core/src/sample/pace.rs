@@ -31,9 +31,9 @@ impl Sample {
     }
 
     pub(super) fn tokens_per_chunk(&self) -> Option<f64> {
-        let chunks = self.streamed_ns().len();
+        let is_streamed = !self.streamed_ns().is_empty();
         let tokens = self.chunked_tokens();
-        (chunks > 0 && tokens > 0).then(|| tokens as f64 / chunks as f64)
+        (is_streamed && tokens > 0).then(|| tokens as f64 / self.chunks() as f64)
     }
 
     /// Absent unless tokens came at two times or more.
@@ -66,12 +66,13 @@ impl Sample {
             return 0.0;
         }
         let tokens = self.chunked_tokens() as f64;
-        let chunks = self.streamed_ns().len() as f64;
+        let chunks = self.chunks() as f64;
         let likely_tokens = (tokens / chunks).max(tokens * self.reply.first_chunk_text_share);
         (likely_tokens - 1.0).min(tokens - chunks).max(0.0)
     }
 
     /// The times at which the output was written, each with a weight. A chunk weighs 1.
+    /// It is not for a sample whose chunks have been pooled.
     pub(crate) fn output_weights(&self) -> impl Iterator<Item = (u64, f64)> {
         let chunks_ns = &self.reply.output_ns;
         let end_ns = self.reply.last_token_ns().unwrap_or(self.ended_ns);

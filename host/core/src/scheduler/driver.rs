@@ -3,6 +3,7 @@
 //! The loop only passes messages. It shares no lock with plugins or with the figures and files, so
 //! none of them can hold up a request.
 
+use std::ops::Range;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::Instant;
 
@@ -14,6 +15,9 @@ use crate::event::{Command, Event, Notice};
 /// Whatever carries out commands, and answers with [`Input::Events`].
 pub trait Workers {
     fn command(&mut self, command: Command);
+
+    /// Commands may be held back, and sent on together, until this is called.
+    fn flush(&mut self) {}
 }
 
 pub enum Input {
@@ -54,10 +58,11 @@ pub fn drive(
     mut record: impl FnMut(Record),
 ) {
     let mut waiter: Option<(Until, Sender<bool>)> = None;
+    let mut told_window_ns = 0..0;
     loop {
         let now_ns = clock.now_ns();
         scheduler.advance(now_ns);
-        pass_commands(scheduler, workers);
+        pass_commands(scheduler, workers, &mut told_window_ns);
         for notice in scheduler.take_notices() {
             record(Record::Notice(notice));
         }
@@ -80,7 +85,7 @@ pub fn drive(
         match inbox.recv_timeout(timeout) {
             Ok(Input::Events(events)) => {
                 scheduler.take_events(&events, clock.now_ns());
-                pass_commands(scheduler, workers);
+                pass_commands(scheduler, workers, &mut told_window_ns);
                 record(Record::Events(events));
             }
             Ok(Input::Instruct(instruction)) => scheduler.instruct(clock.now_ns(), instruction),
@@ -91,8 +96,20 @@ pub fn drive(
     }
 }
 
-fn pass_commands(scheduler: &mut Scheduler, workers: &mut impl Workers) {
+fn pass_commands(
+    scheduler: &mut Scheduler,
+    workers: &mut impl Workers,
+    told_window_ns: &mut Range<u64>,
+) {
+    if told_window_ns != scheduler.window_ns() {
+        told_window_ns.clone_from(scheduler.window_ns());
+        workers.command(Command::Measure {
+            from_ns: told_window_ns.start,
+            until_ns: told_window_ns.end,
+        });
+    }
     for command in scheduler.take_commands() {
         workers.command(command);
     }
+    workers.flush();
 }

@@ -1,6 +1,7 @@
 //! The state machine of one stage.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use super::caps::{Allowance, Cap};
 use super::dispatcher::Dispatcher;
@@ -35,6 +36,7 @@ enum State {
 /// Decides when each of a stage's requests leaves, and when the stage ends.
 pub struct Scheduler {
     rules: Rules,
+    window_ns: Range<u64>,
     state: State,
     load: Load,
     dispatcher: Dispatcher,
@@ -63,6 +65,7 @@ impl Scheduler {
         Self {
             load: Load::new(&rules),
             dispatcher: Dispatcher::new(&rules.mix),
+            window_ns: rules.window_start_ns()..rules.window_end_ns(),
             rules,
             state: State::Sending,
             plan_complete: false,
@@ -112,7 +115,10 @@ impl Scheduler {
                     self.dispatcher.router.answered(order);
                     continue;
                 }
-                Event::Built { .. } | Event::Sent { .. } | Event::OutputGoesOn { .. } => continue,
+                Event::Built { .. }
+                | Event::Sent { .. }
+                | Event::OutputGoesOn { .. }
+                | Event::Chunks(_) => continue,
             }
             self.advance(now_ns);
         }
@@ -193,6 +199,10 @@ impl Scheduler {
         self.notices.drain(..).chain(self.load.take_notices())
     }
 
+    pub(super) fn window_ns(&self) -> &Range<u64> {
+        &self.window_ns
+    }
+
     pub fn is_sending(&self) -> bool {
         matches!(self.state, State::Sending | State::Cooling { .. })
     }
@@ -245,7 +255,7 @@ impl Scheduler {
     }
 
     fn stop(&mut self, now_ns: u64, ending: Ending, cancel: bool) {
-        self.notices.push(Notice::WindowClosed { at_ns: now_ns });
+        self.close_window(now_ns);
         self.cut(now_ns, ending);
         if cancel {
             self.drain_until_ns = Some(now_ns);
@@ -255,10 +265,15 @@ impl Scheduler {
         }
     }
 
+    fn close_window(&mut self, at_ns: u64) {
+        self.window_ns.end = self.window_ns.end.min(at_ns);
+        self.notices.push(Notice::WindowClosed { at_ns });
+    }
+
     fn reach_cap(&mut self, at_ns: u64, cap: Cap) {
         self.rules.allowance.reached = Some(cap);
         self.rules.holds_load = false;
-        self.notices.push(Notice::WindowClosed { at_ns });
+        self.close_window(at_ns);
         self.cut(at_ns, Ending::new(cap.name(), true));
     }
 
@@ -383,6 +398,7 @@ impl Scheduler {
     fn count_measured(&mut self, leaves_ns: u64) {
         self.measured += 1;
         if self.measured == 1 && self.rules.warmup_requests > 0 {
+            self.window_ns.start = leaves_ns;
             self.notices.push(Notice::WindowOpened { at_ns: leaves_ns });
         }
         let Some(ending) = self.rules.requests.reached_by(self.measured) else {

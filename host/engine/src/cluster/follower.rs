@@ -92,9 +92,11 @@ impl Follower {
                     }
                     Err(error) => self.answer(ToLeader::Ready(Err(format!("{error:#}")))),
                 },
-                ToFollower::Command(command) => {
+                ToFollower::Commands(commands) => {
                     if let Some(stage) = &mut stage {
-                        stage.threads.command(command);
+                        for command in commands {
+                            stage.threads.command(command);
+                        }
                     }
                 }
                 ToFollower::End => {

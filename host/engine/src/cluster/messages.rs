@@ -25,7 +25,7 @@ pub enum ToFollower {
         urls: Vec<String>,
         origin_ns: u64,
     },
-    Command(Command),
+    Commands(Vec<Command>),
     End,
     Farewell,
 }

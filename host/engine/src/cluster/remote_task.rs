@@ -79,18 +79,20 @@ impl RemoteTask {
         lock(&self.tracker).stage = None;
     }
 
-    /// Has the task send a request. If the task is lost, the order ends at once.
-    pub fn give(&self, order: Order) {
+    /// Has the task carry out these commands. If the task is lost, their orders end at once.
+    pub fn give(&self, commands: Vec<Command>) {
         let mut tracker = lock(&self.tracker);
-        tracker.open.insert(
-            order.id,
-            OpenOrder {
-                order,
-                sent_ns: None,
-            },
-        );
+        for command in &commands {
+            if let Command::Send(order) = *command {
+                let unsent = OpenOrder {
+                    order,
+                    sent_ns: None,
+                };
+                tracker.open.insert(order.id, unsent);
+            }
+        }
         tracker.end_orders_if_lost();
-        self.tell(ToFollower::Command(Command::Send(order)));
+        self.tell(ToFollower::Commands(commands));
     }
 
     /// A broken link is not reported here, since the thread that reads from it finds that too.
@@ -161,7 +163,10 @@ impl OrderTracker {
                     };
                     self.open.insert(order.id, sent);
                 }
-                Event::Built { .. } | Event::FirstOutput { .. } | Event::OutputGoesOn { .. } => {}
+                Event::Built { .. }
+                | Event::FirstOutput { .. }
+                | Event::OutputGoesOn { .. }
+                | Event::Chunks(_) => {}
                 Event::Ended(sample) => {
                     self.open.remove(&sample.order.id);
                 }

@@ -28,6 +28,8 @@ pub struct SharedStage {
     offsets: Vec<Offset>,
     /// How many orders each task was given, the leader included.
     orders_by_rank: Vec<u64>,
+    /// For each follower, the commands that go to it at the next flush.
+    held: Vec<Vec<Command>>,
 }
 
 impl SharedStage {
@@ -70,6 +72,7 @@ impl SharedStage {
             clock,
             followers: followers.clone(),
             orders_by_rank: vec![0; offsets.len() + 1],
+            held: vec![Vec::new(); offsets.len()],
             offsets,
         })
     }
@@ -77,8 +80,8 @@ impl SharedStage {
     /// `own` are the leader's workers, which take their share like any other task's.
     pub fn command(&mut self, command: Command, own: &mut impl Workers) {
         let Command::Send(order) = command else {
-            for task in &self.followers.tasks {
-                task.tell(ToFollower::Command(command));
+            for held in &mut self.held {
+                held.push(command);
             }
             own.command(command);
             return;
@@ -87,7 +90,15 @@ impl SharedStage {
         self.orders_by_rank[rank] += 1;
         match rank {
             0 => own.command(command),
-            _ => self.followers.tasks[rank - 1].give(order),
+            _ => self.held[rank - 1].push(command),
+        }
+    }
+
+    pub fn flush(&mut self) {
+        for (task, held) in self.followers.tasks.iter().zip(&mut self.held) {
+            if !held.is_empty() {
+                task.give(std::mem::take(held));
+            }
         }
     }
 

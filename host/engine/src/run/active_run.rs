@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use anyhow::Result;
 
@@ -23,6 +24,10 @@ use loadcell_net::telemetry::Samplers;
 use loadcell_plugin::{Check, Constraint};
 use loadcell_results::folder::{Folder, LogMarks};
 use loadcell_results::present::text;
+
+const STAGES_ALWAYS_SAVED: usize = 32;
+/// After those, the report rests this many times as long as it took to save.
+const REST_PER_SAVE: u32 = 20;
 
 pub struct ActiveRun {
     pub scenario: Arc<Scenario>,
@@ -67,6 +72,7 @@ pub struct State {
     pub may_be_busy: bool,
     /// There is one for each stage of the report.
     pub remarks: Vec<StageRemarks>,
+    pub next_save_at: Option<Instant>,
     /// Why the profile's last call failed. The profile may go on, or make it its own error.
     pub refusal: Option<Failure>,
     /// This ends the run, whatever the profile does.
@@ -167,8 +173,14 @@ impl ActiveRun {
         if let Some(samplers) = &self.state.samplers {
             self.report.snapshot = samplers.snapshot();
         }
+        self.refresh_stages_from(0);
+        self.report.spread = spreads(&self.report.stages);
+    }
+
+    fn refresh_stages_from(&mut self, first: usize) {
         let own_cores = std::thread::available_parallelism().map_or(1, usize::from);
-        for (stage, remarks) in self.report.stages.iter_mut().zip(&self.state.remarks) {
+        let stages = self.report.stages.iter_mut().zip(&self.state.remarks);
+        for (stage, remarks) in stages.skip(first) {
             let added = remarks
                 .from_plugins
                 .lock()
@@ -178,12 +190,30 @@ impl ActiveRun {
             fit_to_setting(&mut stage.summary, &self.report.snapshot, own_cores);
             stage.summary.warnings.extend_from_slice(&added.warnings);
         }
-        self.report.spread = spreads(&self.report.stages);
     }
 
     pub fn save(&mut self) -> Result<()> {
+        let began = Instant::now();
         self.refresh_report();
-        self.folder.write(&self.report)
+        self.folder.write(&self.report)?;
+        self.state.next_save_at = Some(Instant::now() + began.elapsed() * REST_PER_SAVE);
+        Ok(())
+    }
+
+    /// Saving a long report after each short stage would cost the square of their number. A stage
+    /// that is left out for now is safe in its checkpoint.
+    pub fn save_if_due(&mut self) -> Result<()> {
+        let stages = self.report.stages.len();
+        let is_due = self
+            .state
+            .next_save_at
+            .is_none_or(|at| at <= Instant::now());
+        let may_be_lost = self.recovery.is_none() && !self.report.dry_run;
+        if is_due || may_be_lost || stages <= STAGES_ALWAYS_SAVED {
+            return self.save();
+        }
+        self.refresh_stages_from(stages - 1);
+        Ok(())
     }
 
     /// Words the failure of a run that reached a cap.

@@ -88,7 +88,7 @@ impl ActiveRun {
         };
         let is_measured = heading.measured;
         self.enter_in_report(heading, &view, client, is_whole);
-        if let Err(error) = self.save().and(committed) {
+        if let Err(error) = self.save_if_due().and(committed) {
             let failure = Failure::of_run(format!("{error:#}. Make room on that disk"));
             self.state.fatal.get_or_insert(failure);
         }

@@ -51,7 +51,7 @@ impl ActiveRun {
         }
 
         let parts = self.parts(scheduler, &view, heading.measured)?;
-        let running = self.launch_watched(parts, recipe, heading.measured)?;
+        let running = self.launch_watched(parts, recipe, &heading)?;
         self.state.started_stages += 1;
         self.state.current = Some(CurrentStage {
             running,
@@ -122,24 +122,29 @@ impl ActiveRun {
         &mut self,
         parts: Parts,
         recipe: Recipe,
-        is_measured: bool,
+        heading: &Heading,
     ) -> Result<Box<dyn Running>, Failure> {
         let view = parts.view.clone();
         if let Some(samplers) = &self.state.samplers {
             samplers.take_baseline();
         }
-        let running = self.launch(parts, &recipe).map_err(|error| {
+        let running = self.launch(parts, &recipe, heading.load).map_err(|error| {
             self.state
                 .fail(Failure::of_run(error.context("cannot start the stage")))
         })?;
         if let Some(samplers) = &self.state.samplers {
-            samplers.stage_started(&view, is_measured.then_some(self.report.stages.len()));
+            samplers.stage_started(&view, heading.measured.then_some(self.report.stages.len()));
         }
         self.interrupt.watch_stage(running.inbox().clone());
         Ok(running)
     }
 
-    fn launch(&self, mut parts: Parts, recipe: &Recipe) -> anyhow::Result<Box<dyn Running>> {
+    fn launch(
+        &self,
+        mut parts: Parts,
+        recipe: &Recipe,
+        load: Load,
+    ) -> anyhow::Result<Box<dyn Running>> {
         let scenario = &self.scenario;
         let job = scenario.job(&self.targets.all, recipe)?;
         if !scenario.checks.is_empty() {
@@ -158,6 +163,7 @@ impl ActiveRun {
             parts,
             job,
             scenario.workers,
+            load,
             share,
         )?))
     }

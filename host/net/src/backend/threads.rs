@@ -15,7 +15,7 @@ use super::http2::Http2;
 use super::job::Job;
 use super::transport::Transport;
 use super::version::HttpVersion;
-use super::worker::{Worker, WorkerStatus};
+use super::worker::{FLUSH_EVERY, Worker, WorkerStatus};
 use loadcell_core::clock::Clock;
 use loadcell_core::metrics::ClientLoad;
 use loadcell_core::scheduler::{Command, Input, Workers};
@@ -146,17 +146,22 @@ fn work<T: Transport>(
     })
 }
 
-/// A worker with hundreds of streams would be woken for nearly every token. A short nap lets tokens
-/// gather, and leaves their times alone, since the kernel stamps them. A worker that keeps
-/// deadlines never naps. Nor does one whose replies share sockets, where the kernel would merge
-/// their packets under one time.
+/// A busy worker would be woken for nearly every token. A short nap lets tokens gather, and leaves
+/// their times alone, since the kernel stamps them.
+fn is_worth_a_nap(status: &WorkerStatus) -> bool {
+    if status.keeps_deadlines.load(Relaxed) {
+        // A nap delays arrivals, so it is taken only where they follow each other faster than naps do.
+        NAP * status.recent_sends.load(Relaxed) as u32 >= FLUSH_EVERY
+    } else {
+        status.open_orders.load(Relaxed) >= NAP_FROM_STREAMS
+    }
+}
+
+/// A worker whose replies share sockets never naps, since the kernel would merge their packets
+/// under one time.
 fn runtime(status: Arc<WorkerStatus>, shares_sockets: bool) -> io::Result<LocalRuntime> {
     let nap = move || {
-        if cfg!(target_os = "linux")
-            && !shares_sockets
-            && status.open_orders.load(Relaxed) >= NAP_FROM_STREAMS
-            && !status.keeps_deadlines.load(Relaxed)
-        {
+        if cfg!(target_os = "linux") && !shares_sockets && is_worth_a_nap(&status) {
             std::thread::sleep(NAP);
         }
     };

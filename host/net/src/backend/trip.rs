@@ -112,6 +112,7 @@ impl Trip {
             tokenized_output: None,
             retry_after_ns: retry_after.map(|delay| to_ns(delay.as_secs_f64())),
             frozen_ns: 0,
+            pooled: None,
             reuse: None,
         }
     }

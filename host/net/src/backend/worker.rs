@@ -18,14 +18,18 @@ use super::freezes::Freezes;
 use super::job::Job;
 use super::transport::{Encoded, Transport};
 use super::trip::Trip;
-use loadcell_core::clock::Clock;
-use loadcell_core::metrics::{ClientLoad, Outcome, Sample};
+use loadcell_core::clock::{Clock, NS_PER_MS};
+use loadcell_core::metrics::{ChunkPool, ClientLoad, Outcome, Sample};
 use loadcell_core::request::Order;
 use loadcell_core::scheduler::{Command, Event, Input};
 use loadcell_workload::Request;
 
 /// Events that nothing waits for are sent on together, this often.
-const FLUSH_EVERY: Duration = Duration::from_millis(20);
+pub const FLUSH_EVERY: Duration = Duration::from_millis(20);
+/// Pooled chunks are sent on this often, or sooner if there are so many that counting them would
+/// hold the worker up.
+const DRAIN_POOL_EVERY_NS: u64 = 250 * NS_PER_MS;
+const MAX_POOLED_GAPS: usize = 16_384;
 const LAUNCHES_PER_YIELD: usize = 8;
 const LONG_STALL: Duration = Duration::from_millis(50);
 /// Without a pause, a closed loop would dial a dead server tens of thousands of times a second.
@@ -38,6 +42,8 @@ pub struct WorkerStatus {
     pub open_orders: AtomicUsize,
     /// Whether it has ever had an order ahead of its planned time.
     pub keeps_deadlines: AtomicBool,
+    /// How many requests it sent between its last two ticks.
+    pub recent_sends: AtomicUsize,
 }
 
 /// A request whose exchange is running.
@@ -54,6 +60,9 @@ pub struct Worker<T: Transport> {
     clock: Clock,
     flights: RefCell<HashMap<u64, Flight>>,
     outbox: RefCell<Vec<Event>>,
+    sends_since_tick: Cell<usize>,
+    pool: RefCell<ChunkPool>,
+    pool_drained_ns: Cell<u64>,
     freezes: RefCell<Freezes>,
     /// When the scheduler was last told that output goes on.
     output_told_ns: Cell<u64>,
@@ -77,6 +86,9 @@ impl<T: Transport> Worker<T> {
             clock,
             flights: RefCell::default(),
             outbox: RefCell::default(),
+            sends_since_tick: Cell::default(),
+            pool: RefCell::default(),
+            pool_drained_ns: Cell::default(),
             freezes: RefCell::default(),
             output_told_ns: Cell::default(),
             scheduler,
@@ -107,6 +119,9 @@ impl<T: Transport> Worker<T> {
                             tokio::task::yield_now().await;
                         }
                     }
+                    Some(Command::Measure { from_ns, until_ns }) => {
+                        self.pool.borrow_mut().set_window(from_ns..until_ns);
+                    }
                     Some(Command::Withdraw) => self.give_up(|trip| trip.sent_ns.is_none()),
                     Some(Command::Cancel) => self.give_up(|_| true),
                     None => break,
@@ -129,7 +144,13 @@ impl<T: Transport> Worker<T> {
             load.stalled_s += stall.as_secs_f64();
         }
         self.freezes.borrow_mut().note_awake(self.clock.now_ns());
+        self.status
+            .recent_sends
+            .store(self.sends_since_tick.take(), Relaxed);
         self.tell_of_output();
+        if self.clock.now_ns() >= self.pool_drained_ns.get() + DRAIN_POOL_EVERY_NS {
+            self.drain_pool();
+        }
         self.flush();
     }
 
@@ -173,7 +194,12 @@ impl<T: Transport> Worker<T> {
         encoded: Encoded<T>,
         continued: Option<Box<Request>>,
     ) {
-        let tell = |event| self.outbox.borrow_mut().push(event);
+        let tell = |event| {
+            let is_send = matches!(event, Event::Sent { .. });
+            self.sends_since_tick
+                .update(|sends| sends + usize::from(is_send));
+            self.outbox.borrow_mut().push(event);
+        };
         let (sample, channel) = self.client.exchange(&trip, encoded, tell).await;
         let mut sample = Box::new(sample);
         let transport = self.client.transport(&sample.order);
@@ -197,11 +223,12 @@ impl<T: Transport> Worker<T> {
 
     fn give_up(&self, chosen: impl Fn(&Trip) -> bool) {
         let now_ns = self.clock.now_ns();
-        for (_, flight) in self
+        let given_up: Vec<_> = self
             .flights
             .borrow_mut()
             .extract_if(|_, flight| chosen(&flight.trip.borrow()))
-        {
+            .collect();
+        for (_, flight) in given_up {
             flight.task.abort();
             let mut trip = flight.trip.borrow_mut();
             self.settle(match trip.sent_ns {
@@ -219,9 +246,20 @@ impl<T: Transport> Worker<T> {
             freezes.note_awake(self.clock.now_ns());
             sample.frozen_ns = freezes.disturbance_ns(sample);
             self.hide_echoed_keys(sample);
+            self.pool.borrow_mut().take_from(sample);
         }
         self.status.open_orders.fetch_sub(1, Relaxed);
         self.outbox.borrow_mut().push(last_event);
+        if self.flights.borrow().is_empty() || self.pool.borrow().held_gaps() > MAX_POOLED_GAPS {
+            self.drain_pool();
+        }
+    }
+
+    fn drain_pool(&self) {
+        self.pool_drained_ns.set(self.clock.now_ns());
+        let mut pool = self.pool.borrow_mut();
+        let events = pool.drain().map(|chunks| Event::Chunks(Box::new(chunks)));
+        self.outbox.borrow_mut().extend(events);
     }
 
     /// A kept reply goes to the log and to checks, which others than the key's owner may read.
@@ -250,8 +288,10 @@ impl<T: Transport> Worker<T> {
     }
 
     fn flush(&self) {
-        let events = self.outbox.take();
-        if !events.is_empty() {
+        let mut outbox = self.outbox.borrow_mut();
+        if !outbox.is_empty() {
+            // The outbox keeps its room, so it does not grow anew after each flush.
+            let events = outbox.split_off(0);
             let _ = self.scheduler.send(Input::Events(events));
         }
     }

@@ -11,6 +11,7 @@ mod model;
 mod modelled_server;
 mod offline;
 mod prefix_cache;
+mod prompt_blocks;
 mod refusal;
 mod server;
 mod settings;

@@ -6,7 +6,7 @@ use loadcell_core::scheduler::Event;
 /// What a server would read in a request's body, beside its lengths.
 pub struct ModelledBody {
     /// It is given only if it may be in a cache.
-    pub prompt: Option<String>,
+    pub prompt: Option<Vec<u8>>,
     pub priority: i64,
 }
 

@@ -6,12 +6,11 @@ use super::demand::Demand;
 use super::model::{Model, Sequence};
 use super::modelled_server::{ModelledBody, ModelledServer};
 use super::prefix_cache::blocks;
+use super::prompt_blocks::PromptBlocks;
 use super::settings::SimSettings;
 
 use loadcell_core::metrics::{Outcome, Sample};
 use loadcell_core::scheduler::Event;
-
-const BYTES_PER_TOKEN: usize = 4;
 
 pub struct Offline {
     model: Model<Option<Box<Sample>>>,
@@ -20,6 +19,7 @@ pub struct Offline {
     is_stepping: bool,
     /// Until a prompt may share text, nothing is worth caching.
     has_seen_sharing: bool,
+    prompt_blocks: PromptBlocks,
 }
 
 impl Offline {
@@ -29,6 +29,7 @@ impl Offline {
             wake_at_ns: None,
             is_stepping: false,
             has_seen_sharing: false,
+            prompt_blocks: PromptBlocks::default(),
         }
     }
 }
@@ -42,10 +43,8 @@ impl ModelledServer for Offline {
         }
         self.wake_at_ns = self.wake_at_ns.or(sample.sent_ns);
         self.has_seen_sharing |= body.prompt.is_some();
-        // The hits must be counted as the prompt was: synthetic text by words, and other text by bytes.
         let blocks = match body.prompt {
-            Some(prompt) if sample.asked.is_synthetic => blocks(prompt.split(' ')),
-            Some(prompt) => blocks(prompt.as_bytes().chunks(BYTES_PER_TOKEN)),
+            Some(prompt) => self.prompt_blocks.of(prompt, &sample),
             // Text that nothing shares still takes room.
             None if self.has_seen_sharing => {
                 blocks(std::iter::repeat_n(sample.order.id, demand.prompt_tokens))

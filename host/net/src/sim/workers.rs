@@ -214,6 +214,8 @@ impl Workers for VirtualWorkers {
                 };
                 self.planned.insert(due, order);
             }
+            // In virtual time the ledger has all the time that it needs, so nothing is pooled.
+            Command::Measure { .. } => {}
             Command::Withdraw => self.withdraw(),
             Command::Cancel => {
                 self.withdraw();
@@ -247,9 +249,9 @@ fn write_answer(class: &VirtualClass, sample: &mut Sample) {
 }
 
 /// All that the request says, in the order in which a model would read it.
-fn text_of(request: &Request) -> String {
+fn text_of(request: &Request) -> Vec<u8> {
     let transcript = &request.transcript;
-    String::from_utf8_lossy(&[&transcript.aside[..], &transcript.main].concat()).into()
+    [&transcript.aside[..], &transcript.main].concat()
 }
 
 fn pop_due<T>(waiting: &mut BTreeMap<Due, T>, now_ns: u64) -> Option<(Due, T)> {

@@ -96,7 +96,7 @@ fn write_counts_and_ending<M: SerializeMap>(sample: &Sample, line: &mut M) -> Re
     line.serialize_entry("asked_output_tokens", &sample.asked.output)?;
     line.serialize_entry("cached_tokens", &reply.usage.cached_tokens)?;
     line.serialize_entry("reasoning_tokens", &reply.usage.reasoning_tokens)?;
-    line.serialize_entry("chunks", &reply.output_ns.len())?;
+    line.serialize_entry("chunks", &sample.chunks())?;
     line.serialize_entry("unparsable_events", &reply.unparsable_events)?;
     line.serialize_entry("finish_reason", &reply.finish_reason)?;
     line.serialize_entry("overran", &(sample.outcome == Outcome::Overran))?;

@@ -27,13 +27,13 @@ export async function historyView({ parts, query, signal, reload }) {
   const refresh = refresher(async () => {
     /** @type {History} */
     const history = await get(`${path}/history?${query}`, signal);
+    // No event says that a run has been read, unless that gave it a verdict.
+    if (history.points.at(-1)?.figures.length === 0) setTimeout(() => refresh().catch(complain), 2000);
     if (JSON.stringify(history) === shown) return;
     shown = JSON.stringify(history);
     // A row that is replaced while it is pressed would lose the click.
     while (content.matches(":active")) await pause(50);
     redraw(content, ...contentOf(history));
-    // No event says that a run has been read, unless that gave it a verdict.
-    if (history.points.at(-1)?.figures.length === 0) setTimeout(() => refresh().catch(complain), 2000);
   }, signal);
 
   /** @param {string} name @param {string | number} value */
@@ -149,9 +149,9 @@ function runsOf(series, points, makeBaseline) {
   const gates = new URLSearchParams({ fail_on: series.gates.join(","), strict: String(series.strict) });
 
   /** @param {Point} point */
-  function verdictOf({ id, verdict }) {
+  function verdictOf({ id, verdict, baseline_id }) {
     if (id === series.baseline_id) return "Baseline";
-    return verdict && h("a", { href: `#/compare?ids=${series.baseline_id},${id}&${gates}` }, badge(verdict));
+    return verdict && h("a", { href: `#/compare?ids=${baseline_id},${id}&${gates}` }, badge(verdict));
   }
 
   /** @param {Point} point */

@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Condvar, Mutex, PoisonError};
 
 use anyhow::Context;
+use nix::libc::{SIGKILL, SIGTERM};
 use serde::de::DeserializeOwned;
 
 use super::job::{ANALYSE_COMMAND, Job};
@@ -69,6 +71,10 @@ impl Analysts {
         sent?;
         if output.status.success() {
             return Ok(output.stdout);
+        }
+        if matches!(output.status.signal(), Some(SIGKILL | SIGTERM)) {
+            let message = "the process that read the results was ended from outside; ask again";
+            return Err(Refusal::new(503, message));
         }
         Err(match serde_json::from_slice(&output.stderr) {
             Ok(refusal) => refusal,

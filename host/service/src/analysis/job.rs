@@ -92,8 +92,9 @@ fn limit_this_process(memory_bytes: u64) {
         (Resource::RLIMIT_CPU, MAX_CPU_TIME_S),
         (Resource::RLIMIT_CORE, 0),
     ] {
+        // The hard limit is higher, so that running out of time is not taken for a kill from outside.
         // This fails where the limit is lower already.
-        let _ = setrlimit(resource, limit, limit);
+        let _ = setrlimit(resource, limit, limit * 2);
     }
 }
 

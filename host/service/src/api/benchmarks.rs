@@ -13,7 +13,8 @@ use crate::queue::SILENT_PUBLISHER;
 use crate::records::{check_description, check_labels, checked_name, set_state};
 use crate::refusal::{Refusal, require};
 use crate::store::Listing;
-use loadcell_client::api::{Benchmark, Labels, State, StateChange, Verdicts};
+use loadcell_client::api::{Benchmark, Labels, MAX_MESSAGE_CHARS, State, StateChange, Verdicts};
+use loadcell_core::text::printable;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -137,6 +138,7 @@ fn apply(change: StateChange, benchmark: &mut Benchmark) -> Result<(), Refusal> 
         benchmark.progress = progress;
     }
     // Only the queue may say this, since it lets the benchmark come back.
+    let message = message.map(|message| printable(&message, MAX_MESSAGE_CHARS));
     let message = message.filter(|message| !message.contains(SILENT_PUBLISHER));
     let default_message = (state == State::Stopped).then_some("Stopped.");
     set_state(benchmark, state, message.as_deref().or(default_message));

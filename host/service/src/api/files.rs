@@ -126,10 +126,20 @@ pub fn upload_report(mut call: Call) -> Answer {
 /// The run's folder is made again if someone has removed it.
 fn store_file(call: &Call, file: &Path, name: &str) -> Result<(), Refusal> {
     // The benchmark may have been deleted while the file arrived.
-    call.benchmark(call.id)?;
+    let benchmark = call.benchmark(call.id)?;
+    // Others of the team's files may have been stored in that time.
+    let room = call.resources.room_of(&benchmark.team)?;
+    room.check_limit(file.metadata()?.len())?;
     let run = call.folder().of_run(call.id);
     fs::create_dir_all(&run)?;
     put_in_place(file, &run.join(name))?;
+    if [REPORT, REQUESTS].contains(&name) && !benchmark.verdicts.is_empty() {
+        // They were given on what has just been replaced.
+        call.store().update_benchmark(call.id, |benchmark| {
+            benchmark.verdicts.clear();
+            Ok(())
+        })?;
+    }
     call.queue.hear_from(call.id);
     Ok(call.resources.measure_size(call.id)?)
 }

@@ -17,7 +17,7 @@ use super::audit::Audit;
 use super::bodies::{receive_bytes, receive_file};
 use super::call::{Call, Shared, run_blocking};
 use super::replies::{Answer, reply};
-use super::route::{Content, Route};
+use super::route::{Access, Content, Route};
 use crate::records::Caller;
 use crate::refusal::Refusal;
 
@@ -159,6 +159,10 @@ async fn carry_out(call: Call, route: &Arc<Route>, body: &mut Body) -> Answer {
     let route = route.clone();
     // The turn goes along, since the work goes on even if the client has left.
     let (response, turn) = run_blocking(move || Ok((handle(call, &route)?, turn))).await?;
+    if access == Access::Anyone {
+        // All strangers share these turns, so one who never reads would keep the rest out.
+        return Ok(response);
+    }
     Ok(turn.hold_until_sent(response))
 }
 

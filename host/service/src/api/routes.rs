@@ -45,7 +45,7 @@ pub fn all() -> Vec<Route> {
         Route::new(Method::GET, "/benchmarks/{id}", Reader, "A benchmark, with its metrics", whole_benchmark::get)
             .gives::<WholeBenchmark>(),
         Route::new(Method::PATCH, "/benchmarks/{id}", Owner, "Rename, describe or label it", benchmarks::update)
-            .takes::<benchmarks::Naming>().gives::<Benchmark>(),
+            .takes::<benchmarks::Naming>().stores().gives::<Benchmark>(),
         Route::new(Method::DELETE, "/benchmarks/{id}", Owner, "Stop it, and delete it with its files", benchmarks::delete),
         Route::new(Method::PATCH, "/benchmarks/{id}/state", Owner, "Stop it, or report a published run's state", benchmarks::change_state)
             .takes::<StateChange>().audited_if(benchmarks::asks_to_stop).gives::<Benchmark>(),

@@ -54,19 +54,25 @@ pub fn create(call: Call) -> Answer {
 pub fn update(call: Call) -> Answer {
     let mut changed = own_schedule(&call)?;
     let change: ScheduleChange = call.json()?;
-    let is_paused = change.paused.unwrap_or(changed.next_at.is_none());
-    changed.when = change.when.unwrap_or(changed.when);
-    changed.next_at = Some(first_time(&changed.when)?);
+    let when = change.when.as_ref().unwrap_or(&changed.when);
+    let next_at = first_time(when)?;
+    let replaces_benchmark = change.benchmark.is_some();
     if let Some(benchmark) = change.benchmark {
         changed.benchmark = benchmark;
+        changed.next_at = Some(next_at.clone());
         check_benchmark(&call, &mut changed)?;
     }
-    // Checking takes time, in which the schedule may have run. So only what was asked for is replaced.
+    // Checking takes time, in which the schedule may have changed. So only what was asked for is replaced.
     reply(call.store().update(call.id, |schedule: &mut Schedule| {
-        schedule.name = changed.name;
-        schedule.when = changed.when;
-        schedule.benchmark = changed.benchmark;
-        schedule.next_at = changed.next_at.filter(|_| !is_paused);
+        if replaces_benchmark {
+            schedule.name = changed.name;
+            schedule.benchmark = changed.benchmark;
+        }
+        if let Some(when) = change.when {
+            schedule.when = when;
+        }
+        let is_paused = change.paused.unwrap_or(schedule.next_at.is_none());
+        schedule.next_at = (!is_paused).then_some(next_at);
     })?)
 }
 

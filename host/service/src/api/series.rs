@@ -4,7 +4,7 @@ use super::call::Call;
 use super::replies::{Answer, done, reply, reply_created, reply_items};
 use super::teams::check_teams_exist;
 use crate::analysis::parse_gates;
-use crate::history::history_of;
+use crate::history::{history_of, named_run};
 use crate::records::{Series, check_labels, checked_name};
 use crate::refusal::{Refusal, require};
 use crate::store::Listing;
@@ -37,7 +37,7 @@ pub fn create(call: Call) -> Answer {
     check_teams_exist(&call, "team", std::slice::from_ref(&series.team))?;
     let series = call
         .store()
-        .put_series(checked(Series { id: 0, ..series })?)?;
+        .put_series(checked(&call, Series { id: 0, ..series })?)?;
     reply_created(vec![series.id], series)
 }
 
@@ -49,10 +49,13 @@ pub fn update(call: Call) -> Answer {
         "team",
         "a series stays with its team; make another",
     )?;
-    reply(call.store().put_series(checked(Series {
-        id: old.id,
-        ..series
-    })?)?)
+    reply(call.store().put_series(checked(
+        &call,
+        Series {
+            id: old.id,
+            ..series
+        },
+    )?)?)
 }
 
 pub fn delete(call: Call) -> Answer {
@@ -64,7 +67,7 @@ fn own_series(call: &Call) -> Result<Series, Refusal> {
     call.own(|series: &Series| &series.team)
 }
 
-fn checked(mut series: Series) -> Result<Series, Refusal> {
+fn checked(call: &Call, mut series: Series) -> Result<Series, Refusal> {
     series.name = checked_name("name", &series.name)?;
     check_labels("filter.labels", &series.filter.labels)?;
     Listing::of_series(&series)
@@ -79,5 +82,11 @@ fn checked(mut series: Series) -> Result<Series, Refusal> {
         *gate = checked_name("gates", gate)?;
     }
     parse_gates("gates", &series.gates)?;
+    let baseline = series.baseline_id.and_then(|id| call.benchmark(id).ok());
+    require(
+        baseline.is_none_or(|baseline| named_run(&call.resources, &baseline).is_ok()),
+        "baseline_id",
+        "give a benchmark that has completed, and has its report and its requests",
+    )?;
     Ok(series)
 }

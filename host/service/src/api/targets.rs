@@ -63,7 +63,7 @@ pub fn update(call: Call) -> Answer {
 }
 
 pub fn delete(call: Call) -> Answer {
-    let active = call.store().active_benchmarks()?;
+    let (active, _) = call.store().active_benchmarks_and_targets()?;
     if active.iter().any(|run| run.target_id == Some(call.id)) {
         return Err(Refusal::new(
             409,

@@ -13,9 +13,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::refusal::Refusal;
 
 /// So many of a team's requests are carried out at once, which bounds their memory. The rest wait.
-const TURNS: u32 = 16;
-/// A request that may take much memory takes over half of the turns, so a team has one at a time.
-const TURNS_OF_A_HEAVY_REQUEST: u32 = TURNS / 2 + 1;
+const TURNS: usize = 15;
+/// A request that may take much memory waits apart from those, so that it holds none of them up.
+const HEAVY_TURNS: usize = 1;
 /// Each team has so many streams to itself, and takes any more from those that all teams share.
 const OWN_STREAMS: usize = 50;
 const COMMON_STREAMS: usize = 2000;
@@ -28,6 +28,7 @@ pub struct Traffic {
 
 pub struct Share {
     turns: Arc<Semaphore>,
+    heavy_turns: Arc<Semaphore>,
     streams: Arc<Semaphore>,
     /// The bytes of the team's files that are arriving, and so are in no benchmark's size yet.
     uploaded_bytes: AtomicU64,
@@ -50,7 +51,8 @@ impl Traffic {
     pub fn share_of(&self, team: &str) -> Arc<Share> {
         let new_share = || {
             Arc::new(Share {
-                turns: Arc::new(Semaphore::new(TURNS as usize)),
+                turns: Arc::new(Semaphore::new(TURNS)),
+                heavy_turns: Arc::new(Semaphore::new(HEAVY_TURNS)),
                 streams: Arc::new(Semaphore::new(OWN_STREAMS)),
                 uploaded_bytes: AtomicU64::new(0),
             })
@@ -93,11 +95,11 @@ impl Traffic {
 impl Share {
     pub async fn turn(&self, is_heavy: bool) -> Result<Turn, Refusal> {
         let turns = if is_heavy {
-            TURNS_OF_A_HEAVY_REQUEST
+            &self.heavy_turns
         } else {
-            1
+            &self.turns
         };
-        let permit = self.turns.clone().acquire_many_owned(turns).await?;
+        let permit = turns.clone().acquire_owned().await?;
         Ok(Turn(Arc::new(permit)))
     }
 
@@ -184,8 +186,9 @@ mod tests {
 
         let turn = |team, is_heavy| traffic.share_of(team).turn(is_heavy).now_or_never();
         let _heavy = turn("a", true).unwrap();
-        assert!(
-            turn("a", true).is_none() && turn("a", false).is_some() && turn("b", true).is_some()
-        );
+        let share = traffic.share_of("a");
+        let mut second_heavy = std::pin::pin!(share.turn(true));
+        assert!(second_heavy.as_mut().now_or_never().is_none());
+        assert!(turn("a", false).is_some() && turn("b", true).is_some());
     }
 }

@@ -30,6 +30,7 @@ pub struct WholeBenchmark {
     #[serde(flatten)]
     details: Details,
     /// Its `report.json`, as far as it has come.
+    // This stays the last field, since `get` writes the report in its place.
     metrics: Option<Value>,
 }
 

@@ -20,7 +20,7 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
 /// The pause doubles after each failure, up to the longest.
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
-const MAX_ATTEMPTS: u32 = 35;
+const MAX_AGE: Duration = Duration::from_secs(24 * 3600);
 
 /// Gives false if nothing is due.
 pub fn deliver_next(resources: &Resources) -> Result<bool, Refusal> {
@@ -28,7 +28,7 @@ pub fn deliver_next(resources: &Resources) -> Result<bool, Refusal> {
     let Some(delivery) = store.next_delivery(&now())? else {
         return Ok(false);
     };
-    if deliver(store, delivery.webhook_id, delivery.message)?
+    if deliver(store, delivery.webhook_id, delivery.message.clone())?
         .last_error
         .is_none()
     {
@@ -36,7 +36,7 @@ pub fn deliver_next(resources: &Resources) -> Result<bool, Refusal> {
     } else {
         let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(delivery.attempts));
         let until = timestamp(SystemTime::now() + pause.min(LONGEST_PAUSE));
-        store.postpone_deliveries(delivery.webhook_id, &until, MAX_ATTEMPTS)?;
+        store.postpone_after(&delivery, &until, MAX_AGE)?;
     }
     Ok(true)
 }

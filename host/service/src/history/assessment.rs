@@ -3,10 +3,10 @@
 use serde::Deserialize;
 
 use crate::analysis::{Job, NamedRun, Readings};
-use crate::records::{Alert, Caller, Event, Series};
+use crate::records::{Alert, Caller, Event, Series, is_judged_against};
 use crate::refusal::Refusal;
 use crate::resources::Resources;
-use crate::store::Listing;
+use crate::store::{Listing, Ticket};
 use loadcell_client::api::{Benchmark, MAX_MESSAGE_CHARS, SeriesVerdict, State};
 use loadcell_core::text::printable;
 use loadcell_results::compare::Verdict;
@@ -20,11 +20,19 @@ struct Judged {
     reason: String,
 }
 
-/// Gives false if no benchmark is waiting. After an error, the same one is tried again.
+/// Gives false if no benchmark is waiting. After an error, the same one is tried again after the others.
 pub fn assess_next(resources: &Resources) -> Result<bool, Refusal> {
     let Some(ticket) = resources.store.next_ticket()? else {
         return Ok(false);
     };
+    if let Err(refusal) = assess(resources, &ticket) {
+        resources.store.put_off(&ticket)?;
+        return Err(refusal);
+    }
+    Ok(true)
+}
+
+fn assess(resources: &Resources, ticket: &Ticket) -> Result<(), Refusal> {
     let benchmark: Benchmark = resources.store.get(ticket.id)?;
     resources.measure_size(ticket.id)?;
     let (readings, verdicts) = if benchmark.state == State::Completed {
@@ -38,7 +46,7 @@ pub fn assess_next(resources: &Resources) -> Result<bool, Refusal> {
     let (summary, loads) = readings.map(|read| (read.summary, read.loads)).unzip();
     let public_url = resources.policy.public_url.as_deref();
     let store = &resources.store;
-    store.finish_assessment(&ticket, &loads.unwrap_or_default(), |benchmark| {
+    store.finish_assessment(ticket, &loads.unwrap_or_default(), |benchmark| {
         // An earlier release took a search's summary from another stage than its answer.
         if let Some(summary) = summary.flatten().filter(|summary| summary.answer.is_some()) {
             benchmark.summary = Some(summary);
@@ -46,8 +54,7 @@ pub fn assess_next(resources: &Resources) -> Result<bool, Refusal> {
         benchmark.verdicts = verdicts;
         let alert = alert_of(benchmark).filter(|_| ticket.has_just_ended)?;
         Some(alert.about(benchmark, public_url))
-    })?;
-    Ok(true)
+    })
 }
 
 /// Gives `None` for results that cannot be read.
@@ -66,10 +73,12 @@ fn judge_all(resources: &Resources, benchmark: &Benchmark) -> Result<Vec<SeriesV
         if !Listing::of_series(&series).includes(benchmark, &Caller::of_team(&series.team)) {
             verdicts.retain(|judged| judged.series_id != series.id);
         } else if let Some(baseline_id) = series.judging_baseline()
-            && baseline_id != benchmark.id
             && verdicts.iter().all(|judged| judged.series_id != series.id)
         {
-            verdicts.push(judge(resources, benchmark, series, baseline_id)?);
+            let baseline = resources.store.get(baseline_id)?;
+            if is_judged_against(benchmark, &baseline) {
+                verdicts.push(judge(resources, benchmark, series, &baseline)?);
+            }
         }
     }
     Ok(verdicts)
@@ -80,13 +89,12 @@ fn judge(
     resources: &Resources,
     benchmark: &Benchmark,
     series: Series,
-    baseline_id: i64,
+    baseline: &Benchmark,
 ) -> Result<SeriesVerdict, Refusal> {
     let compare = || {
-        let baseline = resources.store.get(baseline_id)?;
         resources.analysts.ask_for_itself(&Job::Compare {
             runs: vec![
-                named_run(resources, &baseline)?,
+                named_run(resources, baseline)?,
                 named_run(resources, benchmark)?,
             ],
             gates: series.gates.clone(),
@@ -107,7 +115,7 @@ fn judge(
     Ok(SeriesVerdict {
         series_id: series.id,
         series: series.name,
-        baseline_id,
+        baseline_id: baseline.id,
         verdict,
         reason: printable(&reason, MAX_MESSAGE_CHARS),
     })

@@ -47,6 +47,8 @@ struct Point {
     started_at: String,
     labels: Labels,
     verdict: Option<Verdict>,
+    /// The baseline at the time of its verdict.
+    baseline_id: Option<i64>,
     /// The last run before it that has figures at this load.
     previous_id: Option<i64>,
     /// Empty if the run lacks the load, or has not been read yet.
@@ -127,6 +129,7 @@ fn points_of(
         points.push(Point {
             id: run.id,
             verdict: judged.map(|judged| judged.verdict),
+            baseline_id: judged.map(|judged| judged.baseline_id),
             name: run.name,
             started_at: run.started_at.unwrap_or(run.created_at),
             labels: run.labels,

@@ -24,7 +24,8 @@ pub struct Entry {
     /// Those with the same server share a queue. A run that is published under no target has none.
     pub server: Option<String>,
     pub has_child: bool,
-    pub age: Duration,
+    /// How long it has waited since the service last ran anything on its server.
+    pub wait: Duration,
     /// The time since its publisher last reported.
     pub silence: Duration,
     pub has_lost_its_target: bool,
@@ -99,7 +100,7 @@ pub fn actions(entries: &[Entry], max_hold: Duration) -> Vec<(i64, Action)> {
             actions.push((id, Action::Start));
         } else if !holders.iter().all(|holder| holder.is_published()) {
             actions.extend(entry.wait(WAITING_FOR_TARGET));
-        } else if entry.age < max_hold {
+        } else if entry.wait < max_hold {
             actions.extend(entry.wait(&held_by(&holders[0].benchmark, max_hold)));
         } else {
             let max_hold = humantime::format_duration(max_hold);
@@ -195,8 +196,8 @@ mod tests {
             published(3),
             published(4),
         ];
-        entries[0].age = HOUR;
-        entries[1].age = HOUR;
+        entries[0].wait = HOUR;
+        entries[1].wait = HOUR;
         let stop = || Action::Stop("Stopped, since #1 had waited 1h for the target.".into());
         assert_eq!(actions(&entries, HOUR), [(3, stop()), (4, stop())]);
     }

@@ -47,7 +47,10 @@ pub fn record_end(
         if is_own {
             benchmark.summary = summarize(&report);
         }
-        set_state(benchmark, state, Some(&message));
+        // Its publisher may have ended it meanwhile.
+        if benchmark.state.is_active() {
+            set_state(benchmark, state, Some(&message));
+        }
         Ok(())
     })?;
     if !state.is_active() {

@@ -66,8 +66,7 @@ fn unchanged_target(store: &Store, benchmark: &Benchmark) -> Result<Target> {
     let target = benchmark
         .target_id
         .and_then(|id| store.get::<Target>(id).ok())
-        .filter(|target| target.is_open_to(&benchmark.team))
-        .context("the target is no longer shared with the team")?;
+        .context("the target has been deleted")?;
     // The scenario file has the old address, to which a new key must not go, and allows the old models.
     let details = store.get::<Details>(benchmark.id);
     ensure!(

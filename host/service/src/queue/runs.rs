@@ -29,6 +29,7 @@ enum Child {
 struct Tracked {
     /// When its publisher last reported, or else when it was first seen.
     heard_at: Instant,
+    waiting_since: Instant,
     paused_at: Option<Instant>,
     has_had_child: bool,
 }
@@ -46,6 +47,7 @@ impl Runs {
         for Benchmark { id, .. } in active {
             let tracked = earlier.remove(id).unwrap_or(Tracked {
                 heard_at: Instant::now(),
+                waiting_since: Instant::now(),
                 paused_at: None,
                 has_had_child: false,
             });
@@ -62,6 +64,18 @@ impl Runs {
     pub fn silence(&self, id: i64) -> Duration {
         let tracked = self.tracked.get(&id);
         tracked.map_or(Duration::ZERO, |tracked| tracked.heard_at.elapsed())
+    }
+
+    /// Time behind the service's own runs is not held against a publisher.
+    pub fn restart_wait(&mut self, id: i64) {
+        if let Some(tracked) = self.tracked.get_mut(&id) {
+            tracked.waiting_since = Instant::now();
+        }
+    }
+
+    pub fn wait(&self, id: i64) -> Duration {
+        let tracked = self.tracked.get(&id);
+        tracked.map_or(Duration::ZERO, |tracked| tracked.waiting_since.elapsed())
     }
 
     pub fn add_child(&mut self, id: i64, input: PipeWriter) {

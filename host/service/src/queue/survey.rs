@@ -11,25 +11,32 @@ use loadcell_client::api::Benchmark;
 
 /// The benchmarks that have not ended, with the oldest first.
 pub fn survey(resources: &Resources, runs: &mut Runs) -> Result<Vec<Entry>, Refusal> {
-    let active = resources.store.active_benchmarks()?;
+    let (active, targets) = resources.store.active_benchmarks_and_targets()?;
     runs.track(&active);
     if active.is_empty() {
         return Ok(Vec::new());
     }
-    let targets = resources.store.all::<Target>()?.into_iter();
+    let targets = targets.into_iter();
     let targets: HashMap<i64, Target> = targets.map(|target| (target.id, target)).collect();
+    let server_of = |benchmark: &Benchmark| Some(targets.get(&benchmark.target_id?)?.server());
+    let busy_servers: HashSet<_> = (active.iter())
+        .filter(|benchmark| runs.has_child(benchmark.id))
+        .map(server_of)
+        .collect();
+    for benchmark in &active {
+        if busy_servers.contains(&server_of(benchmark)) {
+            runs.restart_wait(benchmark.id);
+        }
+    }
     let teams_over_limit = teams_over_limit(resources, runs, &active)?;
     let is_disk_full = !resources.disk.has_room_for_runs();
     let entry = |benchmark: Benchmark| {
         let id = benchmark.id;
         let target = benchmark.target_id.and_then(|id| targets.get(&id));
-        let created_at = humantime::parse_rfc3339(&benchmark.created_at).ok();
         Entry {
             server: target.map(Target::server),
             has_child: runs.has_child(id),
-            age: created_at
-                .and_then(|time| time.elapsed().ok())
-                .unwrap_or_default(),
+            wait: runs.wait(id),
             silence: runs.silence(id),
             has_lost_its_target: target.is_some_and(|target| !target.is_open_to(&benchmark.team)),
             is_team_over_limit: teams_over_limit.contains(&benchmark.team),

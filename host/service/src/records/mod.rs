@@ -20,7 +20,7 @@ pub use benchmark::{Details, set_state, spec_of};
 pub use dataset::Dataset;
 pub use plugin::PluginEntry;
 pub use schedule::{Schedule, next_time};
-pub use series::Series;
+pub use series::{Series, is_judged_against};
 pub use stored::Stored;
 pub use target::{Gpu, Machine, ModelKind, Target};
 pub use team::{ADMIN, Caller, Team, Token};

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::stored::Stored;
-use loadcell_client::api::Labels;
+use loadcell_client::api::{Benchmark, Labels};
 
 #[derive(Clone, Deserialize, JsonSchema, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -60,4 +60,9 @@ impl Series {
             && self.strict == other.strict
             && self.filter == other.filter
     }
+}
+
+/// Only a run that started after the baseline is held to it.
+pub fn is_judged_against(run: &Benchmark, baseline: &Benchmark) -> bool {
+    (&run.started_at, run.id) > (&baseline.started_at, baseline.id)
 }

@@ -80,6 +80,7 @@ CREATE TABLE deliveries (
     webhook_id INTEGER NOT NULL REFERENCES webhooks ON DELETE CASCADE,
     message TEXT NOT NULL,
     attempts INTEGER NOT NULL DEFAULT 0,
+    posted_at_s INTEGER NOT NULL DEFAULT (unixepoch()),
     due_at TEXT NOT NULL DEFAULT ''
 );
 

@@ -60,6 +60,10 @@ impl Store {
         Ok(ticket.optional()?)
     }
 
+    pub fn put_off(&self, ticket: &Ticket) -> Result<()> {
+        move_to_the_back(&self.connection(), ticket.id)
+    }
+
     /// Stores all of an assessment or none of it. `edit` changes the benchmark, and gives what the
     /// webhooks are to hear of it. An assessment that a later ticket has outdated stores nothing.
     pub fn finish_assessment(

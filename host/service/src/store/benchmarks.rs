@@ -7,8 +7,9 @@ use tempfile::TempDir;
 use super::database::{Change, Store};
 use super::rows;
 use super::teams::team_named;
+use super::usage::set_size;
 use crate::folder::{DataFolder, put_in_place};
-use crate::records::{Details, Series, now};
+use crate::records::{Details, Series, Target, now};
 use crate::refusal::Refusal;
 use loadcell_client::api::Benchmark;
 use loadcell_core::text::counted;
@@ -34,7 +35,7 @@ impl Store {
         let transaction = connection.transaction()?;
         let mut created = Vec::new();
         for draft in drafts {
-            check_room(&transaction, &draft.benchmark.team)?;
+            check_unfinished_limit(&transaction, &draft.benchmark.team)?;
             created.push(insert(&transaction, draft, folder)?);
         }
         transaction.commit()?;
@@ -80,9 +81,12 @@ impl Store {
         Ok(before)
     }
 
-    /// The benchmarks that have not ended, with the oldest first.
-    pub fn active_benchmarks(&self) -> Result<Vec<Benchmark>> {
-        rows::select(&self.connection(), &format!("{ACTIVE} ORDER BY id"), [])
+    /// The benchmarks that have not ended, with the oldest first, and all targets. Both name teams, so
+    /// they are read at one moment, with no renaming in between.
+    pub fn active_benchmarks_and_targets(&self) -> Result<(Vec<Benchmark>, Vec<Target>)> {
+        let connection = self.connection();
+        let active = rows::select(&connection, &format!("{ACTIVE} ORDER BY id"), [])?;
+        Ok((active, rows::select(&connection, "", [])?))
     }
 
     pub fn benchmark_named(&self, team: &str, name: &str) -> Result<Option<Benchmark>> {
@@ -105,7 +109,7 @@ pub(super) fn active_count(connection: &Connection, team: &str) -> Result<u32> {
     Ok(connection.query_row(&sql, [team], |row| row.get(0))?)
 }
 
-fn check_room(connection: &Connection, team: &str) -> Result<(), Refusal> {
+fn check_unfinished_limit(connection: &Connection, team: &str) -> Result<(), Refusal> {
     let limit = team_named(connection, team)?.max_unfinished();
     if active_count(connection, team)? >= limit {
         let limit = counted(limit.into(), "unfinished benchmark");
@@ -130,6 +134,7 @@ fn insert(
     };
     rows::put(connection, id, &benchmark)?;
     rows::put(connection, id, &draft.details)?;
+    set_size(connection, id, 0)?;
     put_in_place(draft.folder.path(), &folder.of::<Benchmark>(id))?;
     Ok(benchmark)
 }

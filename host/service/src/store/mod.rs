@@ -14,6 +14,7 @@ mod tokens;
 mod usage;
 mod webhooks;
 
+pub use assessments::Ticket;
 pub use benchmarks::Draft;
 pub use database::{Change, Store};
 pub use listing::{Listing, Page};

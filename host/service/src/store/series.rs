@@ -8,7 +8,7 @@ use super::database::Store;
 use super::listing::{Listing, ids_of_page};
 use super::rows;
 use super::teams::team_named;
-use crate::records::{Caller, Schedule, Series, Stored};
+use crate::records::{Caller, Schedule, Series, Stored, is_judged_against};
 use crate::refusal::{Refusal, require};
 use loadcell_client::api::{Benchmark, State};
 
@@ -33,10 +33,17 @@ impl Store {
         let transaction = connection.transaction()?;
         let mut judges_as_before = false;
         if series.id == 0 {
-            check_room::<Series>(&transaction, &series.team)?;
+            check_count::<Series>(&transaction, &series.team)?;
             series.id = rows::next_id::<Series>(&transaction)?;
         } else {
-            judges_as_before = series.judges_as(&rows::get(&transaction, series.id)?);
+            let before: Series = rows::get(&transaction, series.id)?;
+            judges_as_before = series.judges_as(&before);
+            if before.filter != series.filter {
+                // Those that leave the series lose its verdict.
+                for id in ids_of_series(&transaction, &before, 0, MAX_JUDGED_AGAIN)? {
+                    reassess(&transaction, id)?;
+                }
+            }
         }
         let baseline = series
             .baseline_id
@@ -78,7 +85,7 @@ impl Store {
     /// The schedule's id is set here.
     pub fn add_schedule(&self, mut schedule: Schedule) -> Result<Schedule, Refusal> {
         let connection = self.connection();
-        check_room::<Schedule>(&connection, &schedule.team)?;
+        check_count::<Schedule>(&connection, &schedule.team)?;
         schedule.id = rows::next_id::<Schedule>(&connection)?;
         rows::put(&connection, schedule.id, &schedule)?;
         Ok(schedule)
@@ -93,7 +100,7 @@ impl Store {
     }
 }
 
-fn check_room<T: Stored>(connection: &Connection, team: &str) -> Result<(), Refusal> {
+fn check_count<T: Stored>(connection: &Connection, team: &str) -> Result<(), Refusal> {
     team_named(connection, team)?;
     if rows::select::<T>(connection, "WHERE team = ?", [team])?.len() >= MAX_PER_TEAM {
         let message = format!("a team may have {MAX_PER_TEAM} {}; delete one", T::TABLE);
@@ -146,7 +153,7 @@ fn withdraw_verdicts(
         .rev()
     {
         let before: Benchmark = rows::get(connection, id)?;
-        if (&before.started_at, before.id) <= (&baseline.started_at, baseline.id) {
+        if !is_judged_against(&before, baseline) {
             continue;
         }
         let mut after = before.clone();

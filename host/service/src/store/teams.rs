@@ -26,8 +26,7 @@ impl Store {
         Ok(())
     }
 
-    /// Its benchmarks become the admin's, so that nothing measured is lost. Gives the ids of its
-    /// plugins, whose files are then to be removed.
+    /// Its benchmarks become the admin's. Gives the ids of its plugins, whose files are then to be removed.
     pub fn delete_team(&self, team: &Team) -> Result<Vec<i64>, Refusal> {
         let name = &team.name;
         let mut connection = self.connection();

@@ -1,6 +1,7 @@
 //! How much of the service each team uses.
 
 use anyhow::Result;
+use rusqlite::Connection;
 
 use super::database::Store;
 use super::rows;
@@ -14,14 +15,8 @@ pub struct StateCount {
 }
 
 impl Store {
-    /// Does nothing for a benchmark that has been deleted.
-    pub fn set_size(&self, id: i64, bytes: u64) -> Result<()> {
-        self.connection().execute(
-            "INSERT INTO sizes SELECT id, team, ?2 FROM benchmarks WHERE id = ?1
-            ON CONFLICT DO UPDATE SET bytes = ?2 WHERE bytes != ?2",
-            (id, bytes as i64),
-        )?;
-        Ok(())
+    pub fn set_size(&self, id: i64, file_bytes: u64) -> Result<()> {
+        set_size(&self.connection(), id, file_bytes)
     }
 
     pub fn bytes_of_benchmarks(&self, team: &str) -> Result<u64> {
@@ -63,4 +58,15 @@ impl Store {
         let ids = statement.query_map((team, ended_before, limit), |row| row.get(0))?;
         Ok(ids.collect::<Result<_, _>>()?)
     }
+}
+
+/// A benchmark's rows count along with its files. This does nothing for one that has been deleted.
+pub(super) fn set_size(connection: &Connection, id: i64, file_bytes: u64) -> Result<()> {
+    connection.execute(
+        "INSERT INTO sizes SELECT id, team, ?2 + octet_length(b.body) + ifnull(octet_length(d.body), 0)
+        FROM benchmarks b LEFT JOIN details d USING (id) WHERE id = ?1
+        ON CONFLICT DO UPDATE SET bytes = excluded.bytes WHERE bytes != excluded.bytes",
+        (id, file_bytes as i64),
+    )?;
+    Ok(())
 }

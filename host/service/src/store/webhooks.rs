@@ -1,5 +1,7 @@
 //! Webhooks, and what they have yet to be told.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension};
 
@@ -12,7 +14,7 @@ pub struct Delivery {
     pub id: i64,
     pub webhook_id: i64,
     pub message: String,
-    /// How often its webhook has failed since it was posted.
+    /// How often sending it has failed.
     pub attempts: u32,
 }
 
@@ -45,11 +47,11 @@ impl Store {
         post_alert(&self.connection(), alert)
     }
 
-    /// The oldest of those that are due.
+    /// Of those that are due, the oldest that has failed least. So one that is always refused holds up no other.
     pub fn next_delivery(&self, now: &str) -> Result<Option<Delivery>> {
         let connection = self.connection();
         let mut statement = connection.prepare_cached(
-            "SELECT id, webhook_id, message, attempts FROM deliveries WHERE due_at <= ? ORDER BY id LIMIT 1",
+            "SELECT id, webhook_id, message, attempts FROM deliveries WHERE due_at <= ? ORDER BY attempts, id LIMIT 1",
         )?;
         let delivery = statement.query_row([now], |row| {
             Ok(Delivery {
@@ -68,17 +70,18 @@ impl Store {
         Ok(())
     }
 
-    /// Puts off all that a webhook is to hear, so that one that hangs does not hold up the others.
-    pub fn postpone_deliveries(
-        &self,
-        webhook_id: i64,
-        until: &str,
-        max_attempts: u32,
-    ) -> Result<()> {
+    /// Puts off all that its webhook is to hear, so that one that hangs does not hold up the others.
+    /// Those of its messages that are older than `max_age` are dropped.
+    pub fn postpone_after(&self, failed: &Delivery, until: &str, max_age: Duration) -> Result<()> {
         let connection = self.connection();
-        let sql = "UPDATE deliveries SET attempts = attempts + 1, due_at = ? WHERE webhook_id = ?";
-        connection.execute(sql, (until, webhook_id))?;
-        connection.execute("DELETE FROM deliveries WHERE attempts >= ?", [max_attempts])?;
+        connection.execute(
+            "UPDATE deliveries SET attempts = attempts + (id = ?), due_at = ? WHERE webhook_id = ?",
+            (failed.id, until, failed.webhook_id),
+        )?;
+        connection.execute(
+            "DELETE FROM deliveries WHERE webhook_id = ? AND posted_at_s < unixepoch() - ?",
+            (failed.webhook_id, max_age.as_secs() as i64),
+        )?;
         Ok(())
     }
 

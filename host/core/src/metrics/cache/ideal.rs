@@ -42,7 +42,7 @@ impl IdealCache {
                 drop(self.unread.remove(&order.id))
             }
             Event::Ended(sample) => self.ended(sample),
-            Event::OutputGoesOn { .. } => {}
+            Event::OutputGoesOn { .. } | Event::Chunks(_) => {}
         }
     }
 

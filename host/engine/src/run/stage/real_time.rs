@@ -24,6 +24,7 @@ use crate::cluster::SharedStage;
 use crate::run::observer::Observer;
 use loadcell_core::clock::Clock;
 use loadcell_core::metrics::{ClientLoad, IdealCache};
+use loadcell_core::report::Load;
 use loadcell_core::scheduler::{
     Allowance, Command, Input, Instruction, Record, Until, Workers, drive,
 };
@@ -33,6 +34,8 @@ use loadcell_plugin::Constraint;
 
 /// The threads get this long to start and the first connection to open, before the clock does.
 const LEAD: Duration = Duration::from_millis(3);
+/// The first arrivals are handed out together, and each must be planned and find a connection.
+const LEAD_OF_ARRIVALS: Duration = Duration::from_millis(100);
 /// The recorder takes what has gathered, which spares the scheduler waking it for each request.
 const RECORD_EVERY: Duration = Duration::from_millis(10);
 /// Checks may end while no request does.
@@ -58,6 +61,12 @@ impl Workers for AllWorkers {
             None => self.threads.command(command),
         }
     }
+
+    fn flush(&mut self) {
+        if let Some(shared) = &mut self.shared {
+            shared.flush();
+        }
+    }
 }
 
 impl AllWorkers {
@@ -76,6 +85,7 @@ impl RealTime {
         parts: Parts,
         job: Job,
         workers: usize,
+        load: Load,
         share: impl FnOnce(&Sender<Input>) -> Result<Option<SharedStage>>,
     ) -> Result<Self> {
         let Parts {
@@ -113,7 +123,8 @@ impl RealTime {
         let shared = share(&inbox)?;
         let clock = match &shared {
             Some(shared) => shared.clock,
-            None => Clock::starting_in(LEAD),
+            None if load.streams.is_some() => Clock::starting_in(LEAD),
+            None => Clock::starting_in(LEAD_OF_ARRIVALS),
         };
         let threads = Threads::start(workers, job, clock, &inbox)
             .context("its threads do not start; lower --workers")?;

@@ -132,14 +132,13 @@ impl MeasuredStage {
     fn overlap_with(&self, other: &Self) -> f64 {
         let lengths =
             |request: &SavedRequest| (request.asked_prompt_tokens, request.asked_output_tokens);
+        // Both are in the order of their ids, so one walk through each finds all twins.
+        let mut others = other.successes().peekable();
         let has_twin = |request: &&SavedRequest| {
-            let place = other
-                .requests
-                .binary_search_by_key(&request.id, |twin| twin.id);
-            let twin = place.map(|place| &other.requests[place]);
-            twin.is_ok_and(|twin| {
-                twin.status == SavedStatus::Succeeded && lengths(twin) == lengths(request)
-            })
+            while others.next_if(|twin| twin.id < request.id).is_some() {}
+            others
+                .peek()
+                .is_some_and(|twin| twin.id == request.id && lengths(twin) == lengths(request))
         };
         let larger = self.requests.len().max(other.requests.len()).max(1);
         self.successes().filter(has_twin).count() as f64 / larger as f64
