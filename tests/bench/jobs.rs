@@ -82,7 +82,7 @@ pub(crate) const ONE: Job = Job {
 };
 
 #[rustfmt::skip]
-pub(crate) const JOBS: [Job; 21] = [
+pub(crate) const JOBS: [Job; 22] = [
     STREAMS,
     Job { name: "varied", work: Work::Varied, ..STREAMS },
     Job { name: "short", load: Load::RatePerS(8000), requests: 24_000, output_tokens: 1, ttft_ms: 10, company: &[Tool::Floor, Tool::Earlier], ..STREAMS },
@@ -95,6 +95,7 @@ pub(crate) const JOBS: [Job; 21] = [
     Job { name: "embeddings", work: Work::Embeddings, load: Load::Streams(8), requests: 1000, output_tokens: 1, ..FEATURE },
     Job { name: "images", work: Work::Images, load: Load::RatePerS(200), requests: 400, output_tokens: 16, ..FEATURE },
     Job { name: "long", work: Work::LongPrompts, load: Load::RatePerS(20), requests: 40, output_tokens: 16, ..FEATURE },
+    Job { name: "long-burst", work: Work::LongPrompts, load: Load::Streams(128), requests: 128, output_tokens: 16, company: &[], ..FEATURE },
     Job { name: "agents", work: Work::Sessions, load: Load::Streams(256), output_tokens: 32, ..FEATURE },
     Job { name: "check", work: Work::Checked, ..FEATURE },
     Job { name: "mixed", company: &[Tool::Mixed], ..STREAMS },

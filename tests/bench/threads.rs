@@ -12,8 +12,9 @@ use crate::measure::median;
 use crate::processes::{Guard, LOADCELL, serve};
 
 const TASKS: [u32; 3] = [1, 4, 16];
-/// The tokens of a reply, and a rate that two cores can serve and read with them.
-const LOADS: [(u32, u32); 2] = [(1, 6000), (1000, 1500)];
+const REPLY_TOKENS: [u32; 2] = [1, 1000];
+/// Two cores can serve and read about so many long replies.
+const RATE_PER_S: u32 = 3000;
 const DURATION_S: u32 = 3;
 /// There is one of each in a run. The profile runs on the main thread, which has the program's name.
 const SERIAL_THREADS: [&str; 4] = ["scheduler", "recorder", "constraints", "loadcell"];
@@ -28,10 +29,10 @@ pub(crate) fn print_table(runs: u32) -> Result<()> {
     println!("\nCPU a request on task 0, in µs\n");
     println!("| Tokens | Tasks | {} |", names.join(" | "));
     println!("|---|---|{}", "---|".repeat(names.len()));
-    for (tokens, rate_per_s) in LOADS {
+    for tokens in REPLY_TOKENS {
         for tasks in TASKS {
             let measured: Vec<_> = (0..runs)
-                .map(|_| measure(tokens, rate_per_s, tasks))
+                .map(|_| measure(tokens, tasks))
                 .collect::<Result<_>>()?;
             let cells = names.iter().map(|name| {
                 let costs_us = measured.iter().filter_map(|run| run.get(*name).copied());
@@ -45,12 +46,12 @@ pub(crate) fn print_table(runs: u32) -> Result<()> {
 }
 
 /// Gives the microseconds a request, summed over the threads of each name.
-fn measure(tokens: u32, rate_per_s: u32, tasks: u32) -> Result<BTreeMap<String, f64>> {
+fn measure(tokens: u32, tasks: u32) -> Result<BTreeMap<String, f64>> {
     let server = serve(Command::new(std::env::current_exe()?).arg("serve"))?;
     let leader = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
     let folder = tempfile::tempdir()?;
     let words = format!(
-        "run constant --rate {rate_per_s} --max-duration {DURATION_S}s --output-tokens {tokens} \
+        "run constant --rate {RATE_PER_S} --max-duration {DURATION_S}s --output-tokens {tokens} \
          --model ruler --no-probe --workers 1 --out . --target {}",
         server.url
     );

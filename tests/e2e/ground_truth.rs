@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::harness::{Finished, assert_within, loadcell};
+use crate::harness::{Finished, assert_within, loadcell, under_ulimit};
 use crate::ruler::{ruler, truth_at};
 use crate::truth::{Address, Settings, serve};
 
@@ -89,4 +89,19 @@ fn the_own_server_and_the_ruler_tell_the_same_truth() {
     for (by_ruler_ms, by_own_ms) in by_ruler.into_iter().zip(by_own) {
         assert_within(by_own_ms - by_ruler_ms, -2.0..=2.0);
     }
+}
+
+#[test]
+fn in_http2_there_may_be_more_streams_than_sockets() {
+    let server = start(Settings {
+        is_http2: true,
+        ..paced()
+    });
+    let words = format!(
+        "run concurrent --streams 400 --max-requests 400 --output-tokens 2 --workers 2 --target {}",
+        server.url
+    );
+    under_ulimit("-n 200", &words).exits(2).says("ulimit -n");
+    let run = under_ulimit("-n 200", &format!("{words} --http2")).exits(0);
+    assert_no_token_is_lost(&run, 400, 2);
 }

@@ -89,6 +89,7 @@ fn acceptor(settings: Settings) -> Result<(TlsAcceptor, String)> {
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(vec![identity.cert.der().clone()], key)?;
+    config.send_tls13_tickets = 0;
     if settings.is_http2 {
         config.alpn_protocols.push(b"h2".into());
     }

@@ -42,6 +42,10 @@ pub fn back_up(data: &Path, copy: &Path) -> Result<u64> {
     let parent = copy.parent().unwrap_or(&copy);
     let cannot = || format!("cannot back up to {}", copy.display());
     fs::create_dir_all(parent).with_context(cannot)?;
+    ensure!(
+        !parent.canonicalize()?.starts_with(data.canonicalize()?),
+        "a backup inside the data folder would be lost with it; give a folder outside"
+    );
     let unfinished = tempfile::tempdir_in(parent).with_context(cannot)?;
     let folder = unfinished.path().join("data");
     let benchmarks = copy_data(data, &folder).with_context(cannot)?;

@@ -27,6 +27,7 @@ pub fn in_fields(text: &str) -> String {
         LazyLock::new(|| fixed_pattern(r"\B--([a-z][a-z-]*)|LOADCELL_API_KEY"));
     let field = |found: &Captures| match found.get(1).map(|flag| flag.as_str()) {
         None | Some("key") => TARGET_KEY_FIELD.into(),
+        Some("key-file") => found[0].into(),
         Some(name) => match settings::find(name) {
             Some(setting) => field_for(setting),
             None => format!("`parameters.{name}`"),

@@ -36,7 +36,7 @@ pub fn run(arguments: &[OsString]) -> Result<u8> {
 pub fn carry_out(scenario: Scenario, resumed: Option<&Path>) -> Result<u8> {
     let prints_json = scenario.prints_json;
     let is_dry = scenario.is_dry();
-    let judge = scenario.publish_to.clone().filter(|to| to.awaits_verdict);
+    let awaited_service = scenario.publish_to.clone().filter(|to| to.awaits_verdict);
     let console: Arc<dyn Observer> = if scenario.is_quiet {
         Arc::new(Silence)
     } else {
@@ -96,10 +96,11 @@ pub fn carry_out(scenario: Scenario, resumed: Option<&Path>) -> Result<u8> {
     }
     let published =
         publication.and_then(|publication| publish_result(publication, &finished, &*console));
-    Ok(match (exit_status(&finished, is_printed), judge) {
-        (SUCCEEDED, Some(judge)) => publish::status_by_verdict(&judge, published, &interrupt),
-        (status, _) => status,
-    })
+    let status = exit_status(&finished, is_printed);
+    let by_verdict = awaited_service
+        .filter(|_| finished.report.status == Status::Completed)
+        .map(|service| publish::status_by_verdict(&service, published, &interrupt));
+    Ok(by_verdict.filter(|_| status == SUCCEEDED).unwrap_or(status))
 }
 
 fn follow(role: &Role, scenario: &Scenario, interrupt: &Interrupt) -> u8 {

@@ -18,6 +18,7 @@ use loadcell_plumbing::http::crypto_provider;
 
 const NAP: Duration = Duration::from_micros(250);
 const NAP_FROM_STREAMS: u32 = 256;
+const SHORT_READ_BYTES: usize = 1024;
 const END_OF_BODY: &[u8] = b"\r\n0\r\n\r\n";
 
 trait Stream: Read + Write {}
@@ -111,7 +112,7 @@ fn write_all(stream: &mut impl Write, mut bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Gives false if the body goes on. A short read has emptied the socket, or nearly so in TLS.
+/// Gives false if the body goes on. A short read has emptied the socket, though TLS reads little at once.
 fn read_to_end_of_body(stream: &mut impl Read, buffer: &mut [u8]) -> Result<bool> {
     loop {
         let length = match stream.read(buffer) {
@@ -120,7 +121,7 @@ fn read_to_end_of_body(stream: &mut impl Read, buffer: &mut [u8]) -> Result<bool
         };
         ensure!(length > 0, "the server closed a connection");
         let has_ended = buffer[..length].ends_with(END_OF_BODY);
-        if has_ended || length < buffer.len() {
+        if has_ended || length < SHORT_READ_BYTES {
             return Ok(has_ended);
         }
     }

@@ -37,10 +37,11 @@ pub(super) fn run(job: &Job, address: SocketAddr, body: &str) -> Result<()> {
     socket.write_all(&frame(WINDOW_UPDATE, 0, 0, &WINDOW_BYTES.to_be_bytes()))?;
 
     let mut frames = BufReader::with_capacity(1 << 16, socket.try_clone()?);
+    let mut has_window = false;
     let mut sent = 0;
     let mut ended = 0;
     while ended < job.requests {
-        while sent < job.requests && sent - ended < streams {
+        while has_window && sent < job.requests && sent - ended < streams {
             let stream = 2 * sent + 1;
             let head = frame(HEADERS, END_HEADERS, stream, &fields);
             socket.write_all(&[head, frame(DATA, END_STREAM, stream, body.as_bytes())].concat())?;
@@ -54,6 +55,7 @@ pub(super) fn run(job: &Job, address: SocketAddr, body: &str) -> Result<()> {
         match (kind, flags) {
             (DATA, END_STREAM) => ended += 1,
             (SETTINGS, 0) => socket.write_all(&frame(SETTINGS, ACK, 0, &[]))?,
+            (WINDOW_UPDATE, _) => has_window = true,
             _ => {}
         }
     }

@@ -96,12 +96,60 @@ fn a_publisher_can_wait_for_the_verdict_and_exits_by_it() {
     // A new baseline judges the later runs again, and leaves the earlier verdicts as they were.
     team.patch("/series/1", json!({ "baseline_id": 3 }))
         .json(200);
-    assert_eq!(verdicts(), json!([null, "PASS", "FAIL", "PASS", "FAIL"]));
+    assert_eq!(verdicts(), json!([null, "PASS", null, "PASS", "FAIL"]));
     assert!(
         team.delete("/benchmarks/3")
             .text(409)
             .contains("baseline of the series `nightly`")
     );
+}
+
+#[test]
+fn a_verdict_rests_on_like_work_on_a_later_run_and_on_the_filter_of_today() {
+    let service = Service::start("");
+    let team = service.team("a");
+    nightly(&team, 7.0, "").exits(0);
+    nightly(&team, 5.0, "").exits(0);
+    add_series(
+        &team,
+        json!({ "baseline_id": 2, "gates": ["e2e.p50>5%"], "strict": true }),
+    );
+    nightly(
+        &team,
+        5.0,
+        "--publish-wait --prompt-tokens 8 --require e2e.p50<1ms",
+    )
+    .exits(1)
+    .says("FAIL: in the series nightly")
+    .says("other work than the baseline");
+    let verdict = |id: u32| team.verdicts(&format!("/benchmarks/{id}"))["verdict"].clone();
+    team.patch("/benchmarks/1", json!({ "name": "renamed" }))
+        .json(200);
+    assert_eq!(json!([verdict(1), verdict(3)]), json!([null, "FAIL"]));
+    team.patch(
+        "/series/1",
+        json!({ "filter": { "labels": { "job": "weekly" } } }),
+    )
+    .json(200);
+    assert_eq!(verdict(3), Value::Null);
+}
+
+#[test]
+fn a_slow_run_that_is_published_twice_is_no_change() {
+    let service = Service::start("");
+    let team = service.team("a");
+    add_series(&team, json!({}));
+    for step_ms in [5.0, 5.01, 5.02, 5.03] {
+        nightly(&team, step_ms, "").exits(0);
+    }
+    nightly(&team, 7.0, "")
+        .exits(0)
+        .then(&format!("publish out {}", service.url()))
+        .env("LOADCELL_TOKEN", &team.token)
+        .exits(0);
+    team.verdicts("/benchmarks/6");
+    let points = &team.get("/series/1/history").json(200)["points"];
+    assert_eq!(column(points, "changes"), json!([[], [], [], [], [], []]));
 }
 
 #[test]

@@ -189,11 +189,23 @@ impl Failure {
     }
 }
 
+/// What to do about a failure whose cause has these words.
+#[rustfmt::skip]
+const ADVICE: [(&str, &str); 4] = [
+    ("CaUsedAsEndEntity", "; its certificate is an authority's, so make one with `-addext basicConstraints=CA:FALSE`"),
+    ("UnknownIssuer", "; name its authority's certificate in SSL_CERT_FILE"),
+    ("invalid HTTP version", "; try https://"),
+    ("InvalidContentType", "; try http://"),
+];
+
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
         let is_transient = !error.is_timeout();
         let error = anyhow::Error::new(error);
-        let message = format!("the service does not answer: {}", error.root_cause());
+        let cause = error.root_cause().to_string();
+        let advice = ADVICE.iter().find(|(sign, _)| cause.contains(sign));
+        let advice = advice.map_or("", |(_, advice)| advice);
+        let message = format!("the service does not answer: {cause}{advice}");
         Self {
             is_transient,
             ..Self::local(message)

@@ -334,7 +334,9 @@ impl Scheduler {
         if !self.is_sending() {
             return None;
         }
-        let until_ns = now_ns + self.lead_ns(MAX_LEAD_NS);
+        // The horizon moves in steps, so that arrivals go out in batches however often this is called.
+        let step_began_ns = now_ns - now_ns % (MAX_LEAD_NS - MIN_LEAD_NS);
+        let until_ns = now_ns.max(step_began_ns + self.lead_ns(MAX_LEAD_NS));
         let deadlines = self.deadlines();
         self.load
             .take_for_idle_stream(now_ns)

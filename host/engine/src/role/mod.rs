@@ -115,13 +115,21 @@ impl Role {
     }
 }
 
+/// RFC 9113 asks servers to take at least so many.
+const STREAMS_PER_HTTP2_SOCKET: usize = 100;
+
 /// How many streams the run's tasks have sockets for, if their machines are like this one.
-pub fn stream_budget() -> usize {
+pub fn stream_budget(is_http2: bool) -> usize {
     let tasks = Role::from_environment()
         .ok()
         .flatten()
         .map_or(1, |role| role.tasks);
-    loadcell_net::backend::socket_budget().saturating_mul(tasks as usize)
+    let streams_per_socket = if is_http2 {
+        STREAMS_PER_HTTP2_SOCKET
+    } else {
+        1
+    };
+    loadcell_net::backend::socket_budget().saturating_mul(tasks as usize * streams_per_socket)
 }
 
 #[cfg(test)]

@@ -179,7 +179,7 @@ impl PluginContexts {
             target_urls: self.target_urls.clone(),
             grants: scenario.grants.clone(),
             has_private_prompts: scenario.classes.iter().any(has_private_prompts),
-            stream_budget: stream_budget(),
+            stream_budget: stream_budget(scenario.first_class().access.http2),
             log: Arc::new(move |line| takes_notes.note(line)),
             progress: Arc::new(move |status| takes_progress.progress(status)),
             journal: journal.cloned().unwrap_or_default(),

@@ -21,7 +21,10 @@ pub struct Destination {
 impl Destination {
     pub fn new(url: &str, name: Option<String>, target: Option<String>) -> Result<Self, String> {
         let url = parse_url(url)?;
-        if without_secrets(&url) != url.as_str() || url.fragment().is_some() {
+        if url.fragment().is_some() {
+            return Err("give the service's plain address, without the part from `#` on".into());
+        }
+        if without_secrets(&url) != url.as_str() {
             return Err(format!(
                 "give the service's plain address, and its token in {TOKEN_VARIABLE}"
             ));

@@ -5,7 +5,6 @@ use serde_json::{Map, Value, json};
 use super::given::{Given, Place};
 use super::problems::{Problems, Subject};
 use super::values;
-use crate::role::stream_budget;
 use loadcell_core::metrics::{Comparison, Expression};
 use loadcell_core::text::suggest;
 use loadcell_plugin::{Parameter, ParameterType};
@@ -89,7 +88,7 @@ fn convert_one(parameter: &Parameter, text: &str) -> Result<Value, String> {
     let integer_from = |least: i64| values::whole(text, (min as i64).max(least)..=max as i64);
     Ok(match parameter.kind {
         ParameterType::Integer => integer_from(i64::MIN)?.into(),
-        ParameterType::Streams => within_stream_budget(integer_from(1)?)?.into(),
+        ParameterType::Streams => integer_from(1)?.into(),
         ParameterType::Number if min >= 0.0 && max <= 1.0 => values::share(text, min..=max)?.into(),
         ParameterType::Number => values::number(text, min..=max)?.into(),
         ParameterType::Duration => values::seconds(text, min..=max)?.into(),
@@ -104,14 +103,30 @@ fn convert_one(parameter: &Parameter, text: &str) -> Result<Value, String> {
     })
 }
 
-fn within_stream_budget(streams: i64) -> Result<i64, String> {
-    let room = stream_budget();
-    if streams as u64 > room as u64 {
-        return Err(format!(
-            "{streams} streams need a socket each, and there is room for {room}; raise `ulimit -n`"
-        ));
+/// Refuses any of a profile's bound numbers of streams that is over `room`.
+pub(super) fn check_streams(
+    declared: &[Parameter],
+    given: &[Given],
+    bound: &Map<String, Value>,
+    room: usize,
+    problems: &mut Problems,
+) {
+    for Parameter { name, kind, .. } in declared {
+        let value = bound.get(name).filter(|_| *kind == ParameterType::Streams);
+        let items = value.and_then(|value| values::list(value).ok());
+        let mut counts = items
+            .iter()
+            .flatten()
+            .flat_map(|item| item.parse::<usize>());
+        if let Some(streams) = counts.find(|&streams| streams > room) {
+            let chosen = given.iter().rfind(|given| given.key == *name);
+            let message = format!(
+                "{streams} streams need a socket each, and there is room for {room}; raise `ulimit -n`"
+            );
+            let place = chosen.and_then(|given| given.place.clone());
+            problems.add_about(Subject::key(name), place, message);
+        }
     }
-    Ok(streams)
 }
 
 fn metric(text: &str) -> Result<Value, String> {

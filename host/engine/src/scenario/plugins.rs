@@ -4,12 +4,14 @@ use anyhow::anyhow;
 use serde_json::{Map, Value};
 
 use super::given::{Given, is_repeated};
-use super::parameters::{Holder, bind, bind_within};
+use super::parameters::{Holder, bind, bind_within, check_streams};
 use super::problems::{Problems, Subject};
+use super::reader::Reader;
 use super::settings::{
-    self, CONSTRAINT, Key, LOCKED, MAX_DURATION, MAX_ERRORS, MAX_REQUESTS, NamedPlugin, PARAM,
-    PLAIN_HTTP, Rule,
+    self, CONSTRAINT, HTTP2, Key, LOCKED, MAX_DURATION, MAX_ERRORS, MAX_REQUESTS, NamedPlugin,
+    PARAM, PLAIN_HTTP, Rule,
 };
+use crate::role::stream_budget;
 use loadcell_core::text::did_you_mean;
 use loadcell_plugin::sharing::Library;
 use loadcell_plugin::{BUNDLED, Configured, Kind, Log, Plugin, Runtime};
@@ -122,10 +124,17 @@ pub(super) fn configure_profile(
             problems.add_at(given, unknown_key(&given.key, &plugin));
         }
     }
-    Configured {
-        parameters: bind(declared, &own, problems),
-        plugin,
-    }
+    let parameters = bind(declared, &own, problems);
+    // Its own problems are reported where the target's settings are read.
+    let is_http2 = Reader::new(given, Problems::default()).switch(&HTTP2);
+    check_streams(
+        declared,
+        &own,
+        &parameters,
+        stream_budget(is_http2),
+        problems,
+    );
+    Configured { parameters, plugin }
 }
 
 fn unknown_key(key: &str, profile: &Plugin) -> String {

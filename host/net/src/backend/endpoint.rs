@@ -22,6 +22,7 @@ use super::proxy;
 use super::socket::StampedSocket;
 use super::stream::{Encryption, Stream};
 use super::tls::Trust;
+use super::turns::in_turns;
 use super::version::HttpVersion;
 use loadcell_plumbing::secrets::Secrets;
 
@@ -150,7 +151,8 @@ impl Endpoint {
 
     async fn shake_hands(&self, tls: &Tls, socket: StampedSocket) -> Result<Encryption, Fault> {
         let connector = TlsConnector::from(tls.config.clone());
-        let handshake = connector.connect(tls.server_name.clone(), socket).await;
+        let handshake =
+            in_turns(async { connector.connect(tls.server_name.clone(), socket).await }).await;
         if self.version == HttpVersion::Http2 && lacks_protocol(&handshake) {
             return Err(self.no_http2("it did not choose h2 in the TLS handshake (ALPN)"));
         }

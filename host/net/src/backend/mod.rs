@@ -38,6 +38,7 @@ mod timer;
 mod tls;
 mod transport;
 mod trip;
+mod turns;
 mod version;
 mod worker;
 

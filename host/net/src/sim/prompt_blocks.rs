@@ -10,6 +10,8 @@ use loadcell_plumbing::files::checksum;
 use super::prefix_cache::BLOCK_TOKENS;
 
 const BYTES_PER_TOKEN: usize = 4;
+/// Prompts are compared in pieces of this size, which is far faster than byte by byte.
+const COMPARED_BYTES: usize = 128;
 /// Sessions that end early are never asked for again, so all are forgotten beyond this.
 const MAX_KEPT_BYTES: usize = 256 << 20;
 
@@ -19,46 +21,53 @@ pub struct PromptBlocks {
     kept_bytes: usize,
 }
 
-/// The start of a prompt, as far as more text could not change its blocks.
 #[derive(Default)]
 struct Split {
     text: Vec<u8>,
     blocks: Vec<u64>,
+    /// For each block, where the next one begins.
+    ends: Vec<usize>,
+}
+
+impl Split {
+    /// Takes another text, and keeps the blocks that it surely has too.
+    fn change_to(&mut self, text: Vec<u8>) {
+        let pairs = self
+            .text
+            .chunks(COMPARED_BYTES)
+            .zip(text.chunks(COMPARED_BYTES));
+        let alike = pairs.take_while(|(old, new)| old == new);
+        let shared_bytes: usize = alike.map(|(old, _)| old.len()).sum();
+        let kept = self.ends.partition_point(|&end| end < shared_bytes);
+        self.blocks.truncate(kept);
+        self.ends.truncate(kept);
+        self.text = text;
+    }
 }
 
 impl PromptBlocks {
-    pub fn of(&mut self, mut prompt: Vec<u8>, sample: &Sample) -> Vec<u64> {
+    pub fn of(&mut self, prompt: Vec<u8>, sample: &Sample) -> Vec<u64> {
         let session = sample.order.turn.session;
-        let earlier = self.by_session.remove(&session).unwrap_or_default();
-        self.kept_bytes -= earlier.text.len();
-        let (mut split_bytes, mut blocks) = if prompt.starts_with(&earlier.text) {
-            (earlier.text.len(), earlier.blocks)
-        } else {
-            (0, Vec::new())
-        };
-        let mut last_block = None;
-        while let Some(length) = block_length(&prompt[split_bytes..], sample.asked.is_synthetic) {
-            let end = split_bytes + length;
-            let block = checksum((blocks.last(), &prompt[split_bytes..end]));
-            if end == prompt.len() {
-                last_block = Some(block);
-                break;
-            }
-            blocks.push(block);
+        let is_synthetic = sample.asked.is_synthetic;
+        let mut split = self.by_session.remove(&session).unwrap_or_default();
+        self.kept_bytes -= split.text.len();
+        split.change_to(prompt);
+        let mut start = split.ends.last().copied().unwrap_or(0);
+        while let Some(rest) = split.text.get(start..)
+            && let Some(length) = block_length(rest, is_synthetic)
+        {
+            split
+                .blocks
+                .push(checksum((split.blocks.last(), &rest[..length])));
             // The space after a block's last word belongs to no block.
-            split_bytes = end + usize::from(sample.asked.is_synthetic);
+            start += length + usize::from(is_synthetic);
+            split.ends.push(start);
         }
-        if sample.asked.is_built_on() {
-            prompt.truncate(split_bytes);
-            self.keep(
-                session,
-                Split {
-                    text: prompt,
-                    blocks: blocks.clone(),
-                },
-            );
+        if !sample.asked.is_built_on() {
+            return split.blocks;
         }
-        blocks.extend(last_block);
+        let blocks = split.blocks.clone();
+        self.keep(session, split);
         blocks
     }
 

@@ -18,6 +18,36 @@ use loadcell_results::present::comparison::Format;
 struct Judged {
     verdict: Verdict,
     reason: String,
+    warnings: Vec<Mismatch>,
+}
+
+#[derive(Deserialize)]
+struct Mismatch {
+    code: String,
+    message: String,
+}
+
+/// With one of these, a pass says nothing about the server.
+const OTHER_WORK: [&str; 3] = ["workload-differs", "data-differs", "classes-differ"];
+
+impl Judged {
+    /// A verdict is shown without its comparison, so it names what that would warn of.
+    fn explained(self, is_strict: bool) -> (Verdict, String) {
+        let mut warnings = self.warnings.iter();
+        let other_work = warnings.find(|warning| OTHER_WORK.contains(&warning.code.as_str()));
+        match (other_work, self.warnings.first()) {
+            (Some(Mismatch { message, .. }), _) if is_strict => {
+                let reason = format!(
+                    "it did other work than the baseline, and `strict` fails that. {message}"
+                );
+                (Verdict::Fail, reason)
+            }
+            (Some(warning), _) | (_, Some(warning)) => {
+                (self.verdict, format!("{} {}", self.reason, warning.message))
+            }
+            (None, None) => (self.verdict, self.reason),
+        }
+    }
 }
 
 /// Gives false if no benchmark is waiting. After an error, the same one is tried again after the others.
@@ -102,15 +132,12 @@ fn judge(
             format: Format::Json.name().into(),
         })
     };
-    let Judged { verdict, reason } = match compare() {
-        Err(refusal) if !refusal.is_the_services_fault() => Judged {
-            verdict: Verdict::Fail,
-            reason: format!(
-                "it cannot be compared: {}.",
-                resources.folder.hide_path(refusal.reason())
-            ),
-        },
-        answer => answer?,
+    let (verdict, reason) = match compare() {
+        Err(refusal) if !refusal.is_the_services_fault() => {
+            let cause = resources.folder.hide_path(refusal.reason());
+            (Verdict::Fail, format!("it cannot be compared: {cause}."))
+        }
+        answer => Judged::explained(answer?, series.strict),
     };
     Ok(SeriesVerdict {
         series_id: series.id,

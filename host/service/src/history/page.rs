@@ -57,6 +57,15 @@ struct Point {
     changes: Vec<ChangedFigure>,
 }
 
+impl Point {
+    fn is_copy_of(&self, other: &Self) -> bool {
+        let values = |point: &Self| -> Vec<f64> {
+            point.figures.iter().map(|reading| reading.value).collect()
+        };
+        self.started_at == other.started_at && values(self) == values(other)
+    }
+}
+
 pub fn history_of(store: &Store, series: &Series, query: HistoryQuery) -> Result<History, Refusal> {
     let page = query.page.unwrap_or(1);
     let per_page = query.per_page.unwrap_or(DEFAULT_PER_PAGE);
@@ -146,6 +155,8 @@ fn points_of(
         .iter_mut()
         .filter(|point| !point.figures.is_empty())
         .collect();
+    // A run that was published twice is no more evidence than one.
+    measured.dedup_by(|later, earlier| later.is_copy_of(earlier));
     let readings: Vec<&[Reading]> = measured.iter().map(|point| &point.figures[..]).collect();
     for change in find_changes(&readings) {
         measured[change.run].changes = change.figures;

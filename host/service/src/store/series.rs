@@ -141,7 +141,8 @@ fn ids_of_series(
     )
 }
 
-/// Has the newest runs since the baseline judged again. Gives each as it was and as it is.
+/// Has the newest runs since the baseline judged again, and takes the baseline's own verdict away.
+/// Gives each as it was and as it is.
 fn withdraw_verdicts(
     connection: &Connection,
     series: &Series,
@@ -153,7 +154,7 @@ fn withdraw_verdicts(
         .rev()
     {
         let before: Benchmark = rows::get(connection, id)?;
-        if !is_judged_against(&before, baseline) {
+        if id != baseline.id && !is_judged_against(&before, baseline) {
             continue;
         }
         let mut after = before.clone();

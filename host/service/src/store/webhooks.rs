@@ -101,3 +101,27 @@ pub(super) fn post_alert(connection: &Connection, alert: &Alert) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::vault::tests::vault_in;
+
+    #[test]
+    fn a_message_that_is_always_refused_neither_holds_up_nor_drops_the_others() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(&folder.path().join("db"), vault_in(folder.path(), "key")).unwrap();
+        let rows = "INSERT INTO webhooks (id, body) VALUES (1, '{}');
+            INSERT INTO deliveries (webhook_id, message) VALUES (1, 'refused'), (1, 'welcome')";
+        store.connection().execute_batch(rows).unwrap();
+        let next = || store.next_delivery("").unwrap().unwrap();
+        let refused = next();
+        for _ in 0..100 {
+            store
+                .postpone_after(&refused, "", Duration::from_secs(3600))
+                .unwrap();
+        }
+        assert_eq!(store.waiting_deliveries().unwrap(), 2);
+        assert_eq!(next().message, "welcome");
+    }
+}

@@ -13,6 +13,9 @@ use loadcell_core::stage_view::StageView;
 use loadcell_results::folder::{LoggedRequest, RequestLog};
 use loadcell_workload::Tokenizer;
 
+/// A worker that shares a core with the recorder would otherwise send late for a whole batch.
+const EVENTS_PER_YIELD: usize = 32;
+
 /// If the log cannot be written or a check fails, the stage is cancelled, and what it has measured
 /// still reaches the ledgers.
 pub struct Recorder {
@@ -30,7 +33,10 @@ impl Recorder {
             Record::Events(events) => events,
             Record::Notice(notice) => return self.view.ledgers().notice(notice),
         };
-        for mut event in events {
+        for (mut event, count) in events.into_iter().zip(1_usize..) {
+            if count.is_multiple_of(EVENTS_PER_YIELD) {
+                std::thread::yield_now();
+            }
             self.ideal_cache.take(&mut event);
             if let Event::Ended(sample) = &mut event {
                 sample.tokenized_output = self.count_output(sample);

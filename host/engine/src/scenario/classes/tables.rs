@@ -177,8 +177,8 @@ fn parse_load(given: &Given, spacing: Spacing, caps: Caps) -> Result<ClassLoad, 
         },
         _ => match whole(&text, 1..=u32::MAX)? {
             streams if u64::from(streams) > caps.concurrency => Err(over(&CAP_CONCURRENCY)),
-            streams if streams as usize > stream_budget() => {
-                Err(format!("`ulimit -n` leaves room for {}", stream_budget()).into())
+            streams if streams as usize > stream_budget(false) => {
+                Err(format!("`ulimit -n` leaves room for {}", stream_budget(false)).into())
             }
             streams => Ok(ClassLoad::Streams(streams)),
         },
