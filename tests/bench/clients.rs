@@ -126,6 +126,9 @@ impl Client {
 
     /// The four targets are one server under four names, so that only the client's work differs.
     fn targets(&self, url: &str) -> String {
+        if url.contains(',') {
+            return format!("--targets {url}");
+        }
         if self.tool != Tool::Mixed {
             return format!("--target {url}");
         }
@@ -187,7 +190,7 @@ impl Client {
 
 fn own_flags(job: &Job) -> String {
     let flags = match job.work {
-        Work::Chat | Work::Varied | Work::LongPrompts => String::new(),
+        Work::Chat | Work::Varied | Work::LongPrompts | Work::TwoAddresses => String::new(),
         Work::Tls => format!("--ca-file {CERTIFICATE_FILE}"),
         Work::Http2 => "--http2".into(),
         Work::Responses => "--api responses".into(),

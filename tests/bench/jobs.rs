@@ -28,6 +28,8 @@ pub(crate) enum Work {
     LongPrompts,
     Sessions,
     Checked,
+    /// Linux is slow to find a port for over 14,000 connections to one address.
+    TwoAddresses,
 }
 
 pub(crate) struct Job {
@@ -99,7 +101,7 @@ pub(crate) const JOBS: [Job; 22] = [
     Job { name: "agents", work: Work::Sessions, load: Load::Streams(256), output_tokens: 32, ..FEATURE },
     Job { name: "check", work: Work::Checked, ..FEATURE },
     Job { name: "mixed", company: &[Tool::Mixed], ..STREAMS },
-    Job { name: "crowd", load: Load::Streams(19_000), requests: 19_000, output_tokens: 4, gap_ms: 1000, company: &[], ..STREAMS },
+    Job { name: "crowd", work: Work::TwoAddresses, load: Load::Streams(19_000), requests: 19_000, output_tokens: 4, gap_ms: 1000, company: &[], ..STREAMS },
     Job { name: "throng", work: Work::Http2, load: Load::Streams(100_000), requests: 100_000, output_tokens: 3, gap_ms: 3000, company: &[], ..STREAMS },
     Job { name: "100k", load: Load::Streams(64), requests: 100_000, output_tokens: 2, ttft_ms: 1, gap_ms: 1, company: &[], ..STREAMS },
     Job { name: "1m", load: Load::Streams(64), requests: 1_000_000, output_tokens: 2, ttft_ms: 1, gap_ms: 1, company: &[], ..STREAMS },

@@ -16,6 +16,7 @@ mod threads;
 mod truth;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
@@ -78,7 +79,10 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["floor", name, address, bytes] => floor::run(job(name)?, address.parse()?, bytes.parse()?),
         ["serve", name] => serve(job(name)?.server()),
-        ["serve"] => serve(truth::Settings::default()),
+        ["serve-with-gap", gap_ms] => serve(truth::Settings {
+            gap: Duration::from_millis(gap_ms.parse()?),
+            ..truth::Settings::default()
+        }),
         _ => benchmark(&command().get_matches()),
     }
 }

@@ -111,7 +111,11 @@ pub(crate) fn run(
     let proxy = (client.tool == Tool::Recorded)
         .then(|| serve(recorder.stderr(Stdio::null())))
         .transpose()?;
-    let arguments = client.arguments(job, &proxy.as_ref().unwrap_or(&server).url, body_bytes);
+    let urls = match job.work {
+        Work::TwoAddresses => &format!("{},{}", server.url, server.plain_url),
+        _ => &proxy.as_ref().unwrap_or(&server).url,
+    };
+    let arguments = client.arguments(job, urls, body_bytes);
     let usage = run_in(folder.path(), on_core(0, &client.program).args(arguments))?;
 
     let tokens = f64::from(job.requests) * f64::from(job.output_tokens);

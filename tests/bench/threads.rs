@@ -11,47 +11,72 @@ use anyhow::{Result, ensure};
 use crate::measure::median;
 use crate::processes::{Guard, LOADCELL, serve};
 
-const TASKS: [u32; 3] = [1, 4, 16];
-const REPLY_TOKENS: [u32; 2] = [1, 1000];
-/// Two cores can serve and read about so many long replies.
-const RATE_PER_S: u32 = 3000;
-const DURATION_S: u32 = 3;
+struct Case {
+    tokens: u32,
+    /// With none, a reply comes in one piece. Only then can two cores serve thousands of long ones.
+    gap_ms: u32,
+    rate_per_s: u32,
+    tasks: &'static [u32],
+}
+
+/// The last two show what chunks cost that come at their own times, with few replies in each pool.
+#[rustfmt::skip]
+const CASES: [Case; 4] = [
+    Case { tokens: 1, gap_ms: 0, rate_per_s: 3000, tasks: &[1, 4, 16] },
+    Case { tokens: 1000, gap_ms: 0, rate_per_s: 3000, tasks: &[1, 4, 16] },
+    Case { tokens: 1, gap_ms: 1, rate_per_s: 50, tasks: &[1] },
+    Case { tokens: 1000, gap_ms: 1, rate_per_s: 50, tasks: &[1] },
+];
+const DURATION_S: u32 = 4;
 /// There is one of each in a run. The profile runs on the main thread, which has the program's name.
 const SERIAL_THREADS: [&str; 4] = ["scheduler", "recorder", "constraints", "loadcell"];
 /// Task 0 has one of each for every other task.
 const LINK_THREADS: [&str; 2] = ["link-in", "link-out"];
 /// Starting and reporting cost the same whatever the load, so the CPU time between these counts.
-const SETTLING: Duration = Duration::from_millis(700);
+const SETTLING: Duration = Duration::from_millis(1700);
 const SAMPLED: Duration = Duration::from_secs(2);
 
 pub(crate) fn print_table(runs: u32) -> Result<()> {
     let names = [&SERIAL_THREADS[..], &LINK_THREADS].concat();
     println!("\nCPU a request on task 0, in µs\n");
-    println!("| Tokens | Tasks | {} |", names.join(" | "));
-    println!("|---|---|{}", "---|".repeat(names.len()));
-    for tokens in REPLY_TOKENS {
-        for tasks in TASKS {
+    println!("| Tokens | Requests/s | Tasks | {} |", names.join(" | "));
+    println!("|---|---|---|{}", "---|".repeat(names.len()));
+    for case in &CASES {
+        for &tasks in case.tasks {
             let measured: Vec<_> = (0..runs)
-                .map(|_| measure(tokens, tasks))
+                .map(|_| measure(case, tasks))
                 .collect::<Result<_>>()?;
             let cells = names.iter().map(|name| {
                 let costs_us = measured.iter().filter_map(|run| run.get(*name).copied());
                 median(costs_us.collect()).map_or(String::new(), |cost_us| format!("{cost_us:.1}"))
             });
             let cells: Vec<_> = cells.collect();
-            println!("| {tokens} | {tasks} | {} |", cells.join(" | "));
+            println!(
+                "| {} | {} | {tasks} | {} |",
+                case.tokens,
+                case.rate_per_s,
+                cells.join(" | ")
+            );
         }
     }
     Ok(())
 }
 
 /// Gives the microseconds a request, summed over the threads of each name.
-fn measure(tokens: u32, tasks: u32) -> Result<BTreeMap<String, f64>> {
-    let server = serve(Command::new(std::env::current_exe()?).arg("serve"))?;
+fn measure(case: &Case, tasks: u32) -> Result<BTreeMap<String, f64>> {
+    let Case {
+        tokens,
+        gap_ms,
+        rate_per_s,
+        ..
+    } = case;
+    let server = serve(
+        Command::new(std::env::current_exe()?).args(["serve-with-gap", &gap_ms.to_string()]),
+    )?;
     let leader = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
     let folder = tempfile::tempdir()?;
     let words = format!(
-        "run constant --rate {RATE_PER_S} --max-duration {DURATION_S}s --output-tokens {tokens} \
+        "run constant --rate {rate_per_s} --max-duration {DURATION_S}s --output-tokens {tokens} \
          --model ruler --no-probe --workers 1 --out . --target {}",
         server.url
     );

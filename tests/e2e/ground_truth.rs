@@ -9,7 +9,7 @@ use crate::harness::{Finished, assert_within, loadcell, under_ulimit};
 use crate::ruler::{ruler, truth_at};
 use crate::truth::{Address, Settings, serve};
 
-const LOAD: &str = "run concurrent --streams 4 --max-requests 20 --output-tokens 11 --no-probe";
+const LOAD: &str = "run concurrent --streams 4 --max-requests 20 --output-tokens 4 --no-probe";
 
 /// It serves until the tests end.
 pub fn start(settings: Settings) -> Address {
@@ -21,7 +21,7 @@ pub fn start(settings: Settings) -> Address {
 fn paced() -> Settings {
     Settings {
         ttft: Duration::from_millis(100),
-        gap: Duration::from_millis(10),
+        gap: Duration::from_millis(50),
         ..Settings::default()
     }
 }
@@ -65,7 +65,7 @@ fn every_api_and_transport_gives_the_true_counts_and_times() {
         assert_eq!(server.certificate.is_some(), settings.has_tls);
         let run = loadcell(&format!("{LOAD} {flags} --target {}", server.url)).exits(0);
         let truth = truth_at(&server.plain_url);
-        assert_no_token_is_lost(&run, 20, 11);
+        assert_no_token_is_lost(&run, 20, 4);
         assert_eq!(truth["peak_in_flight"], 4, "{flags}");
         for metric in ["ttft_ms", "e2e_ms"] {
             assert_within(error_ms(&run, &truth, metric), -20.0..=40.0);
@@ -76,13 +76,13 @@ fn every_api_and_transport_gives_the_true_counts_and_times() {
 #[test]
 #[ignore = "needs the ruler; .ci/run runs it"]
 fn the_own_server_and_the_ruler_tell_the_same_truth() {
-    let ruler = ruler("--ttft-ms 100 --itl-ms 10");
+    let ruler = ruler("--ttft-ms 100 --itl-ms 50");
     let own = start(paced());
     let [by_ruler, by_own] = [&ruler.url, &own.url].map(|url| {
         let run = loadcell(&format!("{LOAD} --target {url}")).exits(0);
         let truth = truth_at(url);
         assert_eq!(truth["requests"].as_array().unwrap().len(), 20);
-        assert_eq!(true_median(&truth, "sent"), 11.0);
+        assert_eq!(true_median(&truth, "sent"), 4.0);
         ["ttft_ms", "e2e_ms"].map(|metric| error_ms(&run, &truth, metric))
     });
     // The client is the same, so it differs from both servers alike unless one of them is wrong.

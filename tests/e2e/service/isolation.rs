@@ -76,7 +76,7 @@ fn a_report_that_swells_as_it_is_read_takes_none_of_the_services_memory() {
 #[test]
 fn a_published_run_holds_a_target_only_so_long_and_the_waiting_team_is_told_who_holds_it() {
     let server = good_server();
-    let (service, holder, waiter) = two_teams(&server, "--max-hold 1h");
+    let (_service, holder, waiter) = two_teams(&server, "--max-hold 6s");
     let holding = holder.create(published("holding"));
     holder.set_state(&holding, "running").json(200);
     let waiting = waiter.create(brief("waiting"));
@@ -84,17 +84,16 @@ fn a_published_run_holds_a_target_only_so_long_and_the_waiting_team_is_told_who_
         says(run, "the team a holds with its published run #1")
     });
 
-    service.edit_database("UPDATE benchmarks SET body = json_set(body, '$.created_at', '2020-01-01T00:00:00.000Z') WHERE id = 2");
     waiter.when_in(&waiting, "completed");
     assert!(says(
         &holder.when_in(&holding, "stopped"),
-        "#2 had waited 1h"
+        "#2 had waited 6s"
     ));
     holder.set_state(&holding, "running").text(409);
 
     let failed = holder.create(published("failed"));
     let pretence =
-        json!({ "state": "error", "message": "Its publisher has not reported for five minutes." });
+        json!({ "state": "error", "message": "Its publisher\nhas not reported for five minutes." });
     holder.patch(&format!("{failed}/state"), pretence).json(200);
     holder.set_state(&failed, "running").text(409);
 }

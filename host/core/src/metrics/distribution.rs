@@ -12,6 +12,8 @@ pub(super) const MAX_EXACT: usize = 16_384;
 /// The histogram holds integers: milliseconds become nanoseconds.
 const HISTOGRAM_SCALE: f64 = 1e6;
 const MAX_BATCHES: usize = 32;
+/// Beyond the exact values, a batch is at least eight times as long.
+const RUN_LENGTH: u64 = 128;
 const GROWS_TO_FIT: &str = "the histogram grows to fit";
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -84,6 +86,8 @@ pub struct CountedValues {
     squares: f64,
     min: f64,
     max: f64,
+    /// The sums of runs of neighbours, in their order, from which the batches are filled.
+    run_sums: Vec<f64>,
     /// For each step of the histogram that has any: a time in nanoseconds, and how many there are.
     counts: Vec<(u64, u64)>,
 }
@@ -91,6 +95,8 @@ pub struct CountedValues {
 impl CountedValues {
     /// There must be a time, or else this gives `None`.
     pub fn of_times(mut times_ns: Vec<u64>) -> Option<Self> {
+        let runs = times_ns.chunks(RUN_LENGTH as usize);
+        let run_sums = runs.map(|run| to_ms(run.iter().sum())).collect();
         times_ns.sort_unstable();
         let min = to_ms(*times_ns.first()?);
         let max = to_ms(*times_ns.last()?);
@@ -106,6 +112,7 @@ impl CountedValues {
             squares: values.map(|value| (value - mean).powi(2)).sum(),
             min,
             max,
+            run_sums,
             counts: counts.collect(),
         })
     }
@@ -119,6 +126,7 @@ impl Distribution {
         self.keep(value);
     }
 
+    /// No value is exact after this, so it is for a distribution that is past its exact ones anyway.
     /// The totals are joined by the formula of Chan, Golub and LeVeque (1979).
     pub fn record_all(&mut self, values: &CountedValues) {
         let earlier = self.count as f64;
@@ -129,16 +137,24 @@ impl Distribution {
         self.widen_range(values.min, values.max);
 
         let total = self.count + values.count;
-        while self.count < total {
-            self.make_room_for_batch();
-            let batch_end = ((self.count >> self.batch_shift) + 1) << self.batch_shift;
-            let in_batch = batch_end.min(total) - self.count;
-            self.add_to_batch(values.mean * in_batch as f64);
-            self.count += in_batch;
+        for sum in &values.run_sums {
+            self.add_run(*sum, RUN_LENGTH.min(total - self.count));
         }
         let histogram = self.histogram_of_all();
         for &(time_ns, count) in &values.counts {
             histogram.record_n(time_ns, count).expect(GROWS_TO_FIT);
+        }
+    }
+
+    /// A run that reaches into the next batch is shared out evenly.
+    fn add_run(&mut self, sum: f64, length: u64) {
+        let end = self.count + length;
+        while self.count < end {
+            self.make_room_for_batch();
+            let batch_end = ((self.count >> self.batch_shift) + 1) << self.batch_shift;
+            let in_batch = batch_end.min(end) - self.count;
+            self.add_to_batch(sum * in_batch as f64 / length as f64);
+            self.count += in_batch;
         }
     }
 

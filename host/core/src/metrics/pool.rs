@@ -166,8 +166,12 @@ mod tests {
 
     fn assert_alike(one: &Value, other: &Value, path: &str) {
         match (one, other) {
-            // These depend on the order in which the gaps are added.
-            _ if path.ends_with("itl_ms/ci95") => {}
+            // An interval depends on the order in which the gaps are added.
+            _ if path.ends_with("itl_ms/ci95") => {
+                let end = |intervals: &Value, end: usize| intervals["mean"][end].as_f64().unwrap();
+                let ratio = (end(one, 1) - end(one, 0)) / (end(other, 1) - end(other, 0));
+                assert!((0.75..1.33).contains(&ratio), "{ratio}");
+            }
             (Value::Object(fields), _) => {
                 for (name, value) in fields {
                     assert_alike(value, &other[name], &format!("{path}/{name}"));

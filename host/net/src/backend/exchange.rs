@@ -1,6 +1,6 @@
 //! One request, from its planned time to the end of its reply. This is the measured path.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -30,6 +30,8 @@ pub struct Client<T> {
     transports: Vec<T>,
     clock: Clock,
     timer: FineTimer,
+    /// Whether any reply has had more output since this was last taken.
+    pub has_new_output: Cell<bool>,
 }
 
 /// Whether a channel's connection has served a request before.
@@ -46,6 +48,7 @@ impl<T: Transport> Client<T> {
             transports: targets.iter().cloned().map(T::new).collect(),
             clock,
             timer: FineTimer::new()?,
+            has_new_output: Cell::default(),
         })
     }
 
@@ -149,8 +152,13 @@ impl<T: Transport> Client<T> {
                 request = Default::default();
             }
             let take = |part: Part, arrived| {
-                trip.borrow_mut()
-                    .take(part, self.clock.ns_at(arrived), tell)
+                let mut trip = trip.borrow_mut();
+                let earlier_ns = trip.last_output_ns();
+                let flow = trip.take(part, self.clock.ns_at(arrived), tell);
+                if trip.last_output_ns() != earlier_ns {
+                    self.has_new_output.set(true);
+                }
+                flow
             };
             let free_and_take = |part: Part, arrived| {
                 if matches!(part, Part::Head(_)) {
@@ -190,7 +198,7 @@ impl<T: Transport> Client<T> {
         if let Some(channel) = transport.reuse(|| trip.borrow_mut().reconnected = true) {
             return Ok((channel, Age::Reused));
         }
-        Ok((self.connect(trip).await?, Age::New))
+        Ok((Box::pin(self.connect(trip)).await?, Age::New))
     }
 
     async fn connect(&self, trip: &RefCell<Trip>) -> Result<T::Channel, Fault> {

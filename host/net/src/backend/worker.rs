@@ -64,8 +64,6 @@ pub struct Worker<T: Transport> {
     pool: RefCell<ChunkPool>,
     pool_drained_ns: Cell<u64>,
     freezes: RefCell<Freezes>,
-    /// When the scheduler was last told that output goes on.
-    output_told_ns: Cell<u64>,
     scheduler: mpsc::Sender<Input>,
     status: Arc<WorkerStatus>,
 }
@@ -90,7 +88,6 @@ impl<T: Transport> Worker<T> {
             pool: RefCell::default(),
             pool_drained_ns: Cell::default(),
             freezes: RefCell::default(),
-            output_told_ns: Cell::default(),
             scheduler,
             status,
         }))
@@ -270,19 +267,9 @@ impl<T: Transport> Worker<T> {
         }
     }
 
-    /// Looking at the flights now and then costs the tokens' path nothing, and mostly ends at the first.
     fn tell_of_output(&self) {
-        let told_ns = self.output_told_ns.get();
-        let is_new = |flight: &Flight| {
-            flight
-                .trip
-                .borrow()
-                .last_output_ns()
-                .is_some_and(|at_ns| at_ns > told_ns)
-        };
-        if self.flights.borrow().values().any(is_new) {
+        if self.client.has_new_output.take() {
             let at_ns = self.clock.now_ns();
-            self.output_told_ns.set(at_ns);
             self.outbox.borrow_mut().push(Event::OutputGoesOn { at_ns });
         }
     }

@@ -82,7 +82,9 @@ fn checked(call: &Call, mut series: Series) -> Result<Series, Refusal> {
         *gate = checked_name("gates", gate)?;
     }
     parse_gates("gates", &series.gates)?;
-    let baseline = series.baseline_id.and_then(|id| call.benchmark(id).ok());
+    let baseline = series
+        .judging_baseline()
+        .and_then(|id| call.benchmark(id).ok());
     require(
         baseline.is_none_or(|baseline| named_run(&call.resources, &baseline).is_ok()),
         "baseline_id",
