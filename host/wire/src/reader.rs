@@ -150,9 +150,9 @@ impl ReplyReader {
         self.tally.reply.output_ns.len()
     }
 
-    /// When the newest chunk came that held output, or may have stood for a token with no text.
-    pub fn last_output_ns(&self) -> Option<u64> {
-        self.tally.last_output_ns()
+    /// The chunks so far that held output, or may have stood for a token with no text.
+    pub fn signs_of_output(&self) -> usize {
+        self.tally.signs_of_output()
     }
 
     /// The bytes of the reply that are held in memory: unfinished lines and events, and kept text.

@@ -62,12 +62,8 @@ impl Tally {
         }
     }
 
-    pub fn last_output_ns(&self) -> Option<u64> {
-        self.reply
-            .output_ns
-            .last()
-            .max(self.observed.empty_chunks_ns.last())
-            .copied()
+    pub fn signs_of_output(&self) -> usize {
+        self.reply.output_ns.len() + self.observed.empty_chunks_ns.len()
     }
 
     pub fn into_reply(mut self) -> Reply {

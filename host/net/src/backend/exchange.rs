@@ -153,9 +153,9 @@ impl<T: Transport> Client<T> {
             }
             let take = |part: Part, arrived| {
                 let mut trip = trip.borrow_mut();
-                let earlier_ns = trip.last_output_ns();
+                let earlier_signs = trip.signs_of_output();
                 let flow = trip.take(part, self.clock.ns_at(arrived), tell);
-                if trip.last_output_ns() != earlier_ns {
+                if trip.signs_of_output() > earlier_signs {
                     self.has_new_output.set(true);
                 }
                 flow

@@ -81,11 +81,11 @@ impl Trip {
         }
     }
 
-    pub fn last_output_ns(&self) -> Option<u64> {
-        let Received::Reply(reader) = &self.received else {
-            return None;
-        };
-        reader.last_output_ns()
+    pub fn signs_of_output(&self) -> usize {
+        match &self.received {
+            Received::Reply(reader) => reader.signs_of_output(),
+            _ => 0,
+        }
     }
 
     pub fn end(&mut self, outcome: Outcome, ended_ns: u64) -> Sample {
