@@ -52,7 +52,8 @@ export async function send(method, path, body, signal) {
 }
 
 /** @param {string} path @param {AbortSignal} [signal] */
-export const get = async (path, signal) => parseJson(await (await send("GET", path, undefined, signal)).text().catch(throwNetworkError));
+export const get = async (path, signal) =>
+  parseJson(await (await send("GET", path, undefined, signal)).text().catch(throwNetworkError));
 
 /** @param {string} path */
 export const items = async (path) => (await get(path)).items;

@@ -122,8 +122,14 @@ function changesOf(points) {
         "From ",
         h("a", { href: `#/benchmarks/${point.id}` }, point.name),
         `, ${when(point.started_at)}: `,
-        listOf("worse", point.changes.filter(({ is_worse }) => is_worse)),
-        listOf("better", point.changes.filter(({ is_worse }) => !is_worse)),
+        listOf(
+          "worse",
+          point.changes.filter(({ is_worse }) => is_worse),
+        ),
+        listOf(
+          "better",
+          point.changes.filter(({ is_worse }) => !is_worse),
+        ),
         h("a", { href: `#/compare?ids=${point.previous_id},${point.id}` }, "Compare with the run before"),
       ),
       labels.map(([key, value]) => `${key} went from ${before?.labels[key] ?? "none"} to ${value}`).join(", "),
