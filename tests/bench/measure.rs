@@ -21,6 +21,7 @@ const LATE_MS: f64 = 5.0;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Figure {
     Wall,
+    Stolen,
     Cpu,
     CpuPerToken,
     Memory,
@@ -39,8 +40,9 @@ pub(crate) enum Figure {
 }
 
 impl Figure {
-    pub(crate) const ALL: [(Self, &str); 16] = [
+    pub(crate) const ALL: [(Self, &str); 17] = [
         (Self::Wall, "whole run, s"),
+        (Self::Stolen, "stolen by the machine's host, s"),
         (Self::Cpu, "CPU, s"),
         (Self::CpuPerToken, "CPU a token, µs"),
         (Self::Memory, "peak memory, MB"),
@@ -121,6 +123,7 @@ pub(crate) fn run(
     let tokens = f64::from(job.requests) * f64::from(job.output_tokens);
     let mut measured = Measured::from([
         (Figure::Wall, usage.wall_s),
+        (Figure::Stolen, usage.stolen_s),
         (Figure::Cpu, usage.cpu_s),
         (Figure::CpuPerToken, usage.cpu_s * 1e6 / tokens),
     ]);

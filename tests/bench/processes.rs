@@ -33,6 +33,8 @@ pub(crate) struct Usage {
     pub wall_s: f64,
     pub cpu_s: f64,
     pub peak_mb: f64,
+    /// How long cores had work, while the machine's host ran something else on them.
+    pub stolen_s: f64,
 }
 
 pub(crate) fn on_core(core: u32, program: &Path) -> Command {
@@ -62,6 +64,7 @@ pub(crate) fn run_in(folder: &Path, command: &mut Command) -> Result<Usage> {
         .current_dir(folder)
         .stdout(log.try_clone()?)
         .stderr(log);
+    let stolen_before_s = stolen_s()?;
     let began = Instant::now();
     let (status, usage) = wait_with_usage(command.spawn()?)?;
     let wall_s = began.elapsed().as_secs_f64();
@@ -75,7 +78,15 @@ pub(crate) fn run_in(folder: &Path, command: &mut Command) -> Result<Usage> {
         wall_s,
         cpu_s: to_s(usage.ru_utime) + to_s(usage.ru_stime),
         peak_mb: usage.ru_maxrss as f64 * 1024.0 / 1e6,
+        stolen_s: stolen_s()? - stolen_before_s,
     })
+}
+
+/// It is the eighth number on the line of all cores, in hundredths of a second.
+fn stolen_s() -> Result<f64> {
+    let statistics = std::fs::read_to_string("/proc/stat")?;
+    let stolen = statistics.split_whitespace().nth(8);
+    Ok(stolen.context("/proc/stat is short")?.parse::<f64>()? / 100.0)
 }
 
 /// The exit status, and what the process and the children that it waited for have used.

@@ -104,4 +104,11 @@ fn in_http2_there_may_be_more_streams_than_sockets() {
     under_ulimit("-n 200", &words).exits(2).says("ulimit -n");
     let run = under_ulimit("-n 200", &format!("{words} --http2")).exits(0);
     assert_no_token_is_lost(&run, 400, 2);
+
+    let of_class = "run concurrent --streams 1 --class fixed:streams=400 --class rest:share=1 \
+        --max-requests 1 --output-tokens 2 --workers 2";
+    let of_class = format!("{of_class} --target {}", server.url);
+    let refused = under_ulimit("-n 200", &of_class).exits(2);
+    refused.says("ulimit -n");
+    under_ulimit("-n 200", &format!("{of_class} --http2")).exits(0);
 }

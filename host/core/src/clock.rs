@@ -40,6 +40,7 @@ impl Clock {
         self.ns_at(Instant::now())
     }
 
+    #[inline]
     pub fn ns_at(&self, instant: Instant) -> u64 {
         instant.saturating_duration_since(self.origin).as_nanos() as u64
     }

@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::metrics::PooledChunks;
 use crate::request::{ClassId, Order, Piece, TagId};
-use crate::sample::Sample;
+use crate::sample::{PooledChunks, Sample};
 
 /// The stop reason of a stage in which one of the run's tasks went away.
 pub const TASK_LOST: &str = "task-lost";

@@ -104,6 +104,24 @@ impl Order {
     }
 }
 
+/// What decides in which ledgers a request counts. Checkpoints and journals store it by position.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub struct EventLabels {
+    pub class: ClassId,
+    pub target: TargetId,
+    pub tag: Option<TagId>,
+}
+
+impl From<Order> for EventLabels {
+    fn from(order: Order) -> Self {
+        Self {
+            class: order.class,
+            target: order.target,
+            tag: order.tag,
+        }
+    }
+}
+
 /// How many orders of the same kind the stage had given before this one. Verdicts are counted in
 /// the order of sending, so each kind's count must know that none is missing.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]

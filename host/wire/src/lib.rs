@@ -44,6 +44,7 @@ mod lines;
 mod message;
 mod pattern;
 mod piece;
+mod prefetch;
 mod protocol;
 mod protocols;
 mod reader;
@@ -71,6 +72,7 @@ pub use message::{
     Media, MediaEncoding, MediaFile, MediaKind, MediaSource, Message, MessagePart, PartContent,
     Role, ToolCall,
 };
+pub use prefetch::prefetch;
 pub use protocol::{OptionalField, ProbedFields, Protocol, Route, RouteBase};
 pub use reader::{ReplyOptions, ReplyReader};
 pub use reply::{Flow, Reply, SilentTail};

@@ -4,6 +4,7 @@
 //! whatever matches reads exactly as it would in full.
 
 use crate::piece::{Channel, Envelope, Piece};
+use crate::prefetch::prefetch;
 use crate::usage::Counts;
 
 /// Servers' token events are a few hundred bytes. Longer ones are not worth keeping for each stream.
@@ -45,6 +46,10 @@ pub(crate) struct Repeat<'a> {
 impl Pattern {
     pub fn forget(&mut self) {
         self.fixed.clear();
+    }
+
+    pub fn prefetch_text(&self) {
+        prefetch(self.fixed.as_slice());
     }
 
     /// Takes an event's JSON, and its one piece of output if it has any. The piece and the other

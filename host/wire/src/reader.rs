@@ -62,6 +62,11 @@ impl ReplyReader {
         }
     }
 
+    /// [Prefetches](crate::prefetch) what the next token will touch outside the reader itself.
+    pub fn prefetch_buffers(&self) {
+        self.tally.prefetch_buffers();
+    }
+
     /// Takes bytes that arrived at `at_ns`. After a fault, or any flow but `More`, feed no more.
     pub fn feed(&mut self, bytes: &[u8], at_ns: u64) -> Result<Flow, Fault> {
         self.last_byte_ns = at_ns;

@@ -4,6 +4,7 @@ use crate::calls;
 use crate::fault::{Fault, FaultKind, MAX_EVENT_BYTES};
 use crate::pattern::{Gap, Pattern};
 use crate::piece::{Channel, Envelope, Piece};
+use crate::prefetch::prefetch;
 use crate::reconcile::{Finish, Observations, RunningCount, reconcile};
 use crate::reply::{Flow, Reply};
 use crate::think::ThinkTags;
@@ -64,6 +65,17 @@ impl Tally {
 
     pub fn signs_of_output(&self) -> usize {
         self.reply.output_ns.len() + self.observed.empty_chunks_ns.len()
+    }
+
+    pub fn prefetch_buffers(&self) {
+        self.pattern.prefetch_text();
+        let text = self.reply.text.as_deref().unwrap_or_default();
+        if let Some(last_byte) = text.as_bytes().last() {
+            prefetch(last_byte);
+        }
+        if let Some(last_ns) = self.reply.output_ns.last() {
+            prefetch(last_ns);
+        }
     }
 
     pub fn into_reply(mut self) -> Reply {

@@ -95,7 +95,8 @@ fn every_route_is_closed_to_those_without_a_token_and_to_other_teams() {
     let routes = operations(&owner);
     assert!(routes.len() > 50);
     for (route, _) in &routes {
-        let (route, (method, path)) = (route.as_str(), route.split_once(' ').unwrap());
+        let route = route.as_str();
+        let (method, path) = route.split_once(' ').unwrap();
         let path = path.replace("compare", "compare?ids=1,1");
         let body = if path.ends_with("export") {
             json!({ "ids": [1] })

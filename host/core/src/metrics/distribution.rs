@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use crate::clock::to_ms;
+use crate::sample::CountedValues;
 
 /// Percentiles are exact up to this many values, and within 0.1% beyond.
 pub(super) const MAX_EXACT: usize = 16_384;
@@ -76,20 +77,6 @@ pub struct Intervals {
     pub p95: Option<[f64; 2]>,
     #[serde(default, deserialize_with = "crate::json::interval")]
     pub p99: Option<[f64; 2]>,
-}
-
-/// Times as a distribution keeps them beyond its exact ones, so that it can add them all at once.
-#[derive(Deserialize, Serialize)]
-pub struct CountedValues {
-    count: u64,
-    mean: f64,
-    squares: f64,
-    min: f64,
-    max: f64,
-    /// The sums of runs of neighbours, in their order, from which the batches are filled.
-    run_sums: Vec<f64>,
-    /// For each step of the histogram that has any: a time in nanoseconds, and how many there are.
-    counts: Vec<(u64, u64)>,
 }
 
 impl CountedValues {

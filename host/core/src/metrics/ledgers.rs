@@ -9,10 +9,10 @@ use super::expectations::Expectations;
 use super::ledger::{ClassJudgement, Ledger, LedgerScope};
 use super::names::SESSION_TIME;
 use super::objectives::Verdict;
-use super::recent::{EventLabels, MAX_KEPT};
+use super::recent::MAX_KEPT;
 use super::sensors::{Reading, Sensor};
 use crate::event::{Event, Notice};
-use crate::request::{ClassId, Order, TagId, TargetId};
+use crate::request::{ClassId, EventLabels, Order, TagId, TargetId};
 use crate::sample::Sample;
 
 pub const MAX_TAGS: usize = 64;

@@ -18,6 +18,7 @@ mod ledger;
 mod ledgers;
 mod names;
 mod objectives;
+mod placing;
 mod pool;
 mod query;
 mod rates;
@@ -40,6 +41,7 @@ mod warnings;
 mod work;
 
 pub use crate::event::TASK_LOST;
+pub use crate::request::EventLabels;
 pub use crate::sample::{Figures, Metric, Outcome, Sample, TokenSource};
 pub use attainment::{Attainment, wilson};
 pub use cache::{CacheSize, CacheSummary, CacheTally, IdealCache, MissedShares, ReusePoint};
@@ -51,8 +53,8 @@ pub use gauges::{EnergySource, GpuTelemetry, Level, Levels, ServerWork, Telemetr
 pub use ledger::Ledger;
 pub use ledgers::{Ledgers, MAX_TAGS, Part, PartKind, Selection};
 pub use objectives::Objectives;
-pub use pool::{ChunkPool, PooledChunks};
-pub use recent::{EventLabels, Moment};
+pub use pool::ChunkPool;
+pub use recent::Moment;
 pub use requirement::{Checked, EACH_CLASS, Requirement};
 pub use sensors::{Reading, Sensor, prefix_hit_share};
 pub use sessions::SessionSummary;

@@ -4,13 +4,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
-use super::distribution::{CountedValues, MAX_EXACT};
-use super::recent::EventLabels;
+use super::distribution::MAX_EXACT;
 use super::timeline::Timeline;
-use crate::request::Phase;
-use crate::sample::{Outcome, Sample};
+use crate::request::{EventLabels, Phase};
+use crate::sample::{CountedValues, Outcome, PooledChunks, Sample};
 
 /// A shorter reply costs the ledger little.
 const MIN_CHUNKS: usize = 16;
@@ -30,15 +27,6 @@ struct Sums {
     unpooled_gaps: usize,
     gaps_ns: Vec<u64>,
     timeline: Timeline,
-}
-
-/// What the chunks of some replies add to a ledger. It comes after their samples.
-#[derive(Deserialize, Serialize)]
-pub struct PooledChunks {
-    pub(super) labels: EventLabels,
-    pub(super) gaps: CountedValues,
-    /// Output tokens, each amount after its time from the window's start in nanoseconds.
-    pub(super) tokens: Vec<(u64, f64)>,
 }
 
 impl ChunkPool {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::to_s;
-use crate::request::{ClassId, Order, Phase, TagId, TargetId, Turn};
+use crate::request::{Order, Phase, Turn};
 use crate::sample::{Figures, Metric};
 
 pub const MAX_KEPT: usize = 32_768;
@@ -41,24 +41,6 @@ impl From<Order> for StoredOrder {
             planned_ns: order.planned_ns,
             released_ns: order.released_ns,
             holds_slot: order.holds_slot,
-        }
-    }
-}
-
-/// The rest of what is kept of a [`Moment`]'s order. It is stored apart, for the same reason.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
-pub struct EventLabels {
-    pub class: ClassId,
-    pub target: TargetId,
-    pub tag: Option<TagId>,
-}
-
-impl From<Order> for EventLabels {
-    fn from(order: Order) -> Self {
-        Self {
-            class: order.class,
-            target: order.target,
-            tag: order.tag,
         }
     }
 }

@@ -89,6 +89,11 @@ impl Sample {
         }
     }
 
+    /// Whether another request may follow from its end, which must then be told at once.
+    pub fn is_awaited(&self) -> bool {
+        self.order.holds_slot || self.asked.next_after_ns.is_some()
+    }
+
     /// How long its sender waits before the next request, because the server asked it to.
     pub fn rest_ns(&self) -> Option<u64> {
         self.retry_after_ns

@@ -5,8 +5,9 @@
 
 use std::ops::Range;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use super::gathering::Gathering;
 use super::instruction::Instruction;
 use super::machine::Scheduler;
 use crate::clock::{Clock, NS_PER_S};
@@ -59,10 +60,11 @@ pub fn drive(
 ) {
     let mut waiter: Option<(Until, Sender<bool>)> = None;
     let mut told_window_ns = 0..0;
+    let mut gathering = Gathering::default();
     loop {
         let now_ns = clock.now_ns();
         scheduler.advance(now_ns);
-        pass_commands(scheduler, workers, &mut told_window_ns);
+        pass_commands(scheduler, workers, &mut told_window_ns, &mut gathering);
         for notice in scheduler.take_notices() {
             record(Record::Notice(notice));
         }
@@ -79,13 +81,12 @@ pub fn drive(
         if let Some((Until::TimeNs(time_ns), _)) = waiter {
             wake_ns = wake_ns.min(time_ns);
         }
-        let timeout = clock
-            .instant_at(wake_ns)
-            .saturating_duration_since(Instant::now());
-        match inbox.recv_timeout(timeout) {
+        match next_input(inbox, clock.instant_at(wake_ns), &mut gathering) {
             Ok(Input::Events(events)) => {
-                scheduler.take_events(&events, clock.now_ns());
-                pass_commands(scheduler, workers, &mut told_window_ns);
+                let now_ns = clock.now_ns();
+                gathering.note_report(&events, now_ns);
+                scheduler.take_events(&events, now_ns);
+                pass_commands(scheduler, workers, &mut told_window_ns, &mut gathering);
                 record(Record::Events(events));
             }
             Ok(Input::Instruct(instruction)) => scheduler.instruct(clock.now_ns(), instruction),
@@ -96,10 +97,25 @@ pub fn drive(
     }
 }
 
+fn next_input(
+    inbox: &Receiver<Input>,
+    deadline: Instant,
+    gathering: &mut Gathering,
+) -> Result<Input, RecvTimeoutError> {
+    if let Ok(input) = inbox.try_recv() {
+        return Ok(input);
+    }
+    let time_left = || deadline.saturating_duration_since(Instant::now());
+    let rest = Duration::from_nanos(gathering.take_rest_ns());
+    std::thread::sleep(rest.min(time_left()));
+    inbox.recv_timeout(time_left())
+}
+
 fn pass_commands(
     scheduler: &mut Scheduler,
     workers: &mut impl Workers,
     told_window_ns: &mut Range<u64>,
+    gathering: &mut Gathering,
 ) {
     if told_window_ns != scheduler.window_ns() {
         told_window_ns.clone_from(scheduler.window_ns());
@@ -109,6 +125,7 @@ fn pass_commands(
         });
     }
     for command in scheduler.take_commands() {
+        gathering.note_command(&command);
         workers.command(command);
     }
     workers.flush();

@@ -12,6 +12,7 @@ mod caps;
 mod class_picker;
 mod dispatcher;
 mod driver;
+mod gathering;
 mod impatience;
 mod instruction;
 mod lane;

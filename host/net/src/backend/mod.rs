@@ -5,8 +5,9 @@
 //! - `socket` stamps bytes with their times, and `stream` adds TLS. `endpoint` opens both, with
 //!   the help of `lookup`, `proxy`, `tls` and `descriptors`.
 //! - `transport` says what a version of HTTP must offer, and `http1` and `http2` offer it.
-//! - `exchange` carries out one request, and records it in a `trip`.
-//! - `worker` runs many exchanges on one thread, and `threads` spreads orders over the workers.
+//! - `exchange` carries out one request, and records it in a `trip`. `prefetching` spares it cache misses.
+//! - `worker` runs many exchanges on one thread, and `threads` spreads orders over the workers
+//!   by their `status`.
 //!
 //! `docs/architecture.md` says why no HTTP client library is on that path. The `probe` uses it too,
 //! so that what it finds holds for the load. All other requests go through `fetch`, which is reqwest.
@@ -26,11 +27,13 @@ mod job;
 mod lookup;
 mod memory;
 mod page;
+mod prefetching;
 mod probe;
 mod proxy;
 mod reach;
 mod routes;
 mod socket;
+mod status;
 mod stream;
 mod target;
 mod threads;

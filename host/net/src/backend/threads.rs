@@ -5,7 +5,6 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -13,15 +12,13 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use super::http1::Http1;
 use super::http2::Http2;
 use super::job::Job;
+use super::status::{NAP, WorkerStatus};
 use super::transport::Transport;
 use super::version::HttpVersion;
-use super::worker::{FLUSH_EVERY, Worker, WorkerStatus};
+use super::worker::Worker;
 use loadcell_core::clock::Clock;
 use loadcell_core::metrics::ClientLoad;
 use loadcell_core::scheduler::{Command, Input, Workers};
-
-const NAP: Duration = Duration::from_micros(250);
-const NAP_FROM_STREAMS: usize = 256;
 
 /// The workers of one stage. Their connections end with it, so no stage inherits another's.
 pub struct Threads(Vec<Thread>);
@@ -146,22 +143,11 @@ fn work<T: Transport>(
     })
 }
 
-/// A busy worker would be woken for nearly every token. A short nap lets tokens gather, and leaves
-/// their times alone, since the kernel stamps them.
-fn is_worth_a_nap(status: &WorkerStatus) -> bool {
-    if status.keeps_deadlines.load(Relaxed) {
-        // A nap delays arrivals, so it is taken only where they follow each other faster than naps do.
-        NAP * status.recent_sends.load(Relaxed) as u32 >= FLUSH_EVERY
-    } else {
-        status.open_orders.load(Relaxed) >= NAP_FROM_STREAMS
-    }
-}
-
 /// A worker whose replies share sockets never naps, since the kernel would merge their packets
 /// under one time.
 fn runtime(status: Arc<WorkerStatus>, shares_sockets: bool) -> io::Result<LocalRuntime> {
     let nap = move || {
-        if cfg!(target_os = "linux") && !shares_sockets && is_worth_a_nap(&status) {
+        if cfg!(target_os = "linux") && !shares_sockets && status.is_worth_a_nap() {
             std::thread::sleep(NAP);
         }
     };

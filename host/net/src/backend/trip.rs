@@ -88,6 +88,12 @@ impl Trip {
         }
     }
 
+    pub fn prefetch_buffers(&self) {
+        if let Received::Reply(reader) = &self.received {
+            reader.prefetch_buffers();
+        }
+    }
+
     pub fn end(&mut self, outcome: Outcome, ended_ns: u64) -> Sample {
         let received = std::mem::replace(&mut self.received, Received::Nothing);
         self.memory.release();

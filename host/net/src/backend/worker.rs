@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::io;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,8 @@ use tokio::task::{AbortHandle, spawn_local};
 use super::exchange::Client;
 use super::freezes::Freezes;
 use super::job::Job;
+use super::prefetching::Prefetching;
+use super::status::{TICK, WorkerStatus};
 use super::transport::{Encoded, Transport};
 use super::trip::Trip;
 use loadcell_core::clock::{Clock, NS_PER_MS};
@@ -24,8 +26,6 @@ use loadcell_core::request::Order;
 use loadcell_core::scheduler::{Command, Event, Input};
 use loadcell_workload::Request;
 
-/// Events that nothing waits for are sent on together, this often.
-pub const FLUSH_EVERY: Duration = Duration::from_millis(20);
 /// Pooled chunks are sent on this often, or sooner if there are so many that counting them would
 /// hold the worker up.
 const DRAIN_POOL_EVERY_NS: u64 = 250 * NS_PER_MS;
@@ -34,17 +34,6 @@ const LAUNCHES_PER_YIELD: usize = 8;
 const LONG_STALL: Duration = Duration::from_millis(50);
 /// Without a pause, a closed loop would dial a dead server tens of thousands of times a second.
 const PAUSE_AFTER_NO_CONNECTION: Duration = Duration::from_millis(50);
-
-/// What is known of a worker outside its loop.
-#[derive(Default)]
-pub struct WorkerStatus {
-    /// The orders that it has been given and has not yet settled.
-    pub open_orders: AtomicUsize,
-    /// Whether it has ever had an order ahead of its planned time.
-    pub keeps_deadlines: AtomicBool,
-    /// How many requests it sent between its last two ticks.
-    pub recent_sends: AtomicUsize,
-}
 
 /// A request whose exchange is running.
 struct Flight {
@@ -101,7 +90,7 @@ impl<T: Transport> Worker<T> {
         };
         let began = Instant::now();
         let mut launched = 0usize;
-        let mut ticks = tokio::time::interval(FLUSH_EVERY);
+        let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
@@ -167,8 +156,8 @@ impl<T: Transport> Worker<T> {
         self.outbox.borrow_mut().extend(request.built_event(&order));
         let continued = asked.is_built_on().then(|| Box::new(request));
         let trip = Rc::new(RefCell::new(self.job.trip(order, asked)));
-        let task =
-            spawn_local(self.clone().run_exchange(trip.clone(), encoded, continued)).abort_handle();
+        let exchange = self.clone().run_exchange(trip.clone(), encoded, continued);
+        let task = spawn_local(Prefetching::new(trip.clone(), exchange)).abort_handle();
         self.flights
             .borrow_mut()
             .insert(order.id, Flight { trip, task });
@@ -200,7 +189,7 @@ impl<T: Transport> Worker<T> {
         let (sample, channel) = self.client.exchange(&trip, encoded, tell).await;
         let mut sample = Box::new(sample);
         let transport = self.client.transport(&sample.order);
-        let is_awaited = sample.order.holds_slot || sample.asked.next_after_ns.is_some();
+        let is_awaited = sample.is_awaited();
         if let Some(request) = continued {
             let script = self.job.script(&sample.order);
             script.remember(*request, &mut sample);

@@ -7,14 +7,12 @@ use tempfile::TempDir;
 use super::database::{Change, Store};
 use super::rows;
 use super::teams::team_named;
-use super::usage::set_size;
+use super::usage::{ACTIVE, active_count, set_size};
 use crate::folder::{DataFolder, put_in_place};
 use crate::records::{Details, Series, Target, now};
 use crate::refusal::Refusal;
 use loadcell_client::api::Benchmark;
 use loadcell_core::text::counted;
-
-const ACTIVE: &str = "INDEXED BY active WHERE state IN ('pending', 'queued', 'running')";
 
 /// A benchmark that has been checked, and has no id yet.
 pub struct Draft {
@@ -102,11 +100,6 @@ impl Store {
             json,
         });
     }
-}
-
-pub(super) fn active_count(connection: &Connection, team: &str) -> Result<u32> {
-    let sql = format!("SELECT count(*) FROM benchmarks {ACTIVE} AND team = ?");
-    Ok(connection.query_row(&sql, [team], |row| row.get(0))?)
 }
 
 fn check_unfinished_limit(connection: &Connection, team: &str) -> Result<(), Refusal> {

@@ -2,9 +2,9 @@
 
 use rusqlite::Connection;
 
-use super::benchmarks::active_count;
 use super::database::{Change, Store};
 use super::rows;
+use super::usage::active_count;
 use crate::records::{ADMIN, PluginEntry, Schedule, Series, Stored, Target, Team, Token, Webhook};
 use crate::refusal::Refusal;
 

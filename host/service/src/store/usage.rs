@@ -7,6 +7,9 @@ use super::database::Store;
 use super::rows;
 use crate::records::PluginEntry;
 
+/// Selects the benchmarks that have not ended.
+pub(super) const ACTIVE: &str = "INDEXED BY active WHERE state IN ('pending', 'queued', 'running')";
+
 /// How many of a team's benchmarks are in one state.
 pub struct StateCount {
     pub team: String,
@@ -69,4 +72,9 @@ pub(super) fn set_size(connection: &Connection, id: i64, file_bytes: u64) -> Res
         (id, file_bytes as i64),
     )?;
     Ok(())
+}
+
+pub(super) fn active_count(connection: &Connection, team: &str) -> Result<u32> {
+    let sql = format!("SELECT count(*) FROM benchmarks {ACTIVE} AND team = ?");
+    Ok(connection.query_row(&sql, [team], |row| row.get(0))?)
 }

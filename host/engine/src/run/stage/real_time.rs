@@ -37,7 +37,7 @@ const LEAD: Duration = Duration::from_millis(3);
 /// The first arrivals are handed out together, and each must be planned and find a connection.
 const LEAD_OF_ARRIVALS: Duration = Duration::from_millis(100);
 /// The recorder takes what has gathered, which spares the scheduler waking it for each request.
-const RECORD_EVERY: Duration = Duration::from_millis(10);
+const RECORD_EVERY: Duration = Duration::from_millis(20);
 /// Checks may end while no request does.
 const LONGEST_LULL: Duration = Duration::from_millis(100);
 

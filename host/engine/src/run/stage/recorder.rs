@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use anyhow::Result;
+use loadcell_wire::prefetch;
 
 use super::checks::{CheckedSample, Checking};
 use crate::interrupt::cancel_stage;
@@ -33,6 +34,11 @@ impl Recorder {
             Record::Events(events) => events,
             Record::Notice(notice) => return self.view.ledgers().notice(notice),
         };
+        for event in &events {
+            if let Event::Ended(sample) = event {
+                prefetch::<Sample>(sample);
+            }
+        }
         for (mut event, count) in events.into_iter().zip(1_usize..) {
             if count.is_multiple_of(EVENTS_PER_YIELD) {
                 std::thread::yield_now();

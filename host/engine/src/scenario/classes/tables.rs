@@ -7,7 +7,7 @@ use crate::scenario::given::{Given, Place, is_repeated};
 use crate::scenario::problems::Problems;
 use crate::scenario::reader::Reader;
 use crate::scenario::settings::{
-    self, CAP_CONCURRENCY, CAP_RATE, CLASS, CLASS_ONLY_KEYS, MAX_CLASSES, Message, Rule,
+    self, CAP_CONCURRENCY, CAP_RATE, CLASS, CLASS_ONLY_KEYS, HTTP2, MAX_CLASSES, Message, Rule,
     check_class_name,
 };
 use crate::scenario::values::{number, one_of, share, whole};
@@ -35,8 +35,19 @@ pub struct Table {
     pub record: Map<String, Value>,
 }
 
+#[derive(Clone, Copy)]
+struct LoadLimits {
+    caps: Caps,
+    /// As many as the limit on open files allows.
+    streams: usize,
+}
+
 /// A table with a problem is kept, so that the problems of its settings are found too.
 pub fn read(reader: &mut Reader, caps: Caps) -> Vec<Table> {
+    // Its own problems are reported where the target's settings are read.
+    let is_http2 = Reader::new(reader.given(), Problems::default()).switch(&HTTP2);
+    let streams = stream_budget(is_http2);
+    let limits = LoadLimits { caps, streams };
     let mut tables = Vec::new();
     for given in reader.each(&CLASS) {
         if tables.len() == MAX_CLASSES {
@@ -46,7 +57,7 @@ pub fn read(reader: &mut Reader, caps: Caps) -> Vec<Table> {
         }
         if let Some(keys) = reader.parse(&CLASS, given) {
             let mut problems = Problems::default();
-            let table = read_one(given, &keys, &tables, caps, &mut problems);
+            let table = read_one(given, &keys, &tables, limits, &mut problems);
             let place = given.place.as_ref();
             reader
                 .problems
@@ -79,11 +90,11 @@ fn read_one(
     given: &Given,
     keys: &[Given],
     earlier: &[Table],
-    caps: Caps,
+    limits: LoadLimits,
     problems: &mut Problems,
 ) -> Table {
     let name = name(keys, earlier, problems);
-    let load = load(keys, caps, problems);
+    let load = load(keys, limits, problems);
     refuse_repeated(keys, problems);
     let mut settings = Vec::new();
     for key in keys
@@ -140,7 +151,7 @@ fn name(keys: &[Given], earlier: &[Table], problems: &mut Problems) -> String {
 }
 
 /// A load that is wrong has a stand-in, which sets off no other problem.
-fn load(keys: &[Given], caps: Caps, problems: &mut Problems) -> ClassLoad {
+fn load(keys: &[Given], limits: LoadLimits, problems: &mut Problems) -> ClassLoad {
     let mut loads = [SHARE, RATE, STREAMS]
         .into_iter()
         .filter_map(|key| last(keys, key));
@@ -157,12 +168,12 @@ fn load(keys: &[Given], caps: Caps, problems: &mut Problems) -> ClassLoad {
     let Some(chosen) = chosen else {
         return ClassLoad::default();
     };
-    parse_load(chosen, spacing, caps)
+    parse_load(chosen, spacing, limits)
         .map_err(|message| problems.add_at(chosen, message))
         .unwrap_or_default()
 }
 
-fn parse_load(given: &Given, spacing: Spacing, caps: Caps) -> Result<ClassLoad, Message> {
+fn parse_load(given: &Given, spacing: Spacing, limits: LoadLimits) -> Result<ClassLoad, Message> {
     let text = given.text()?;
     let over = |cap| {
         Message::from("it is over ")
@@ -172,13 +183,13 @@ fn parse_load(given: &Given, spacing: Spacing, caps: Caps) -> Result<ClassLoad, 
     match given.key.as_str() {
         SHARE => Ok(ClassLoad::Share(share(&text, 0.0..=MAX_SHARE)?)),
         RATE => match number(&text, MIN_RATE..=f64::MAX)? {
-            rate if rate > caps.rate as f64 => Err(over(&CAP_RATE)),
+            rate if rate > limits.caps.rate as f64 => Err(over(&CAP_RATE)),
             rate => Ok(ClassLoad::Rate(rate, spacing)),
         },
         _ => match whole(&text, 1..=u32::MAX)? {
-            streams if u64::from(streams) > caps.concurrency => Err(over(&CAP_CONCURRENCY)),
-            streams if streams as usize > stream_budget(false) => {
-                Err(format!("`ulimit -n` leaves room for {}", stream_budget(false)).into())
+            streams if u64::from(streams) > limits.caps.concurrency => Err(over(&CAP_CONCURRENCY)),
+            streams if streams as usize > limits.streams => {
+                Err(format!("`ulimit -n` leaves room for {}", limits.streams).into())
             }
             streams => Ok(ClassLoad::Streams(streams)),
         },

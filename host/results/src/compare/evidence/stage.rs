@@ -44,7 +44,7 @@ impl MeasuredStage {
 
     pub fn slowest_success_ms(&self) -> f64 {
         self.successes()
-            .filter_map(|request| request.e2e_ms)
+            .filter_map(|request| request.e2e_ms.get())
             .fold(0.0, f64::max)
     }
 
@@ -65,16 +65,16 @@ impl MeasuredStage {
             Figure::Itl(statistic) => self.gap(statistic),
             Figure::Throughput if self.product == Product::BatchTokens => self.rate(
                 rates.prompt_tokens_per_s?,
-                |request| request.prompt_tokens,
+                |request| request.prompt_tokens.get(),
                 risk,
             ),
             Figure::Throughput => self.rate(
                 rates.output_tokens_per_s?,
-                |request| request.output_tokens,
+                |request| request.output_tokens.get(),
                 risk,
             ),
-            Figure::Inputs => self.rate(rates.inputs_per_s?, |request| request.inputs, risk),
-            Figure::Audio => self.rate(rates.audio_s_per_s?, |request| request.audio_s, risk),
+            Figure::Inputs => self.rate(rates.inputs_per_s?, |request| request.inputs.get(), risk),
+            Figure::Audio => self.rate(rates.audio_s_per_s?, |request| request.audio_s.get(), risk),
             Figure::Goodput => self.goodput(risk),
             Figure::Attainment => self.attainment(risk),
             Figure::FailureRate => {

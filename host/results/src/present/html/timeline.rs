@@ -90,7 +90,7 @@ impl Timeline {
     }
 
     pub fn add(&mut self, request: &SavedRequest) {
-        let sent_s = request.sent_s.unwrap_or(request.planned_s);
+        let sent_s = request.sent_s.get().unwrap_or(request.planned_s);
         let Some(from) = self.position(request.stage, sent_s) else {
             return;
         };
