@@ -216,6 +216,19 @@ fn a_task_that_dies_or_freezes_makes_the_stage_invalid_and_ends_the_run() {
 }
 
 #[test]
+fn a_lost_task_is_credited_only_with_the_requests_that_it_sent() {
+    let mock = Mock::new(Reply::good);
+    let words = "run constant --rate 300 --output-tokens 2 --no-probe --target";
+    let [leader, lost] = tasks(|| loadcell(&format!("{words} {}", mock.url)));
+    wait_until(|| mock.posts().len() >= 20);
+    lost.signal(Signal::SIGKILL);
+    let run = leader.exits(1);
+    let shares: [u64; 2] = serde_json::from_value(shares(&run, 0)).unwrap();
+    assert_eq!(run.stage(0)["requests"]["sent"], shares[0] + shares[1]);
+    lost.exits(None);
+}
+
+#[test]
 fn a_signal_to_any_task_ends_the_run_and_a_lost_leader_stops_the_others() {
     let [leader, other, signalled] = hanging();
     signalled.signal(Signal::SIGTERM);

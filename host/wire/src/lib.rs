@@ -21,7 +21,8 @@
 //! 4. `tally` adds up the pieces of output and of `calls`, and `reconcile` holds the sum against the
 //!    server's own counts (`usage`).
 //!
-//! Whatever goes wrong on the way is a [`Fault`].
+//! Whatever goes wrong on the way is a [`Fault`]. [`prefetch`] lies in this crate because the reader
+//! needs it for its own buffers.
 //!
 //! # Adding a protocol
 //!

@@ -1,7 +1,7 @@
 //! Asks the processor for memory before it is needed.
 //!
-//! By the time that a stream's next token comes, its state has left the processor's cache. Fetching
-//! all of it at once takes little longer than one miss, and finding it piece by piece takes ten.
+//! By the time that a stream's next token comes, its state has left the processor's cache. Fetching it
+//! all at once costs about as much as two cache misses. Fetching it piece by piece costs about ten.
 
 const CACHE_LINE_BYTES: usize = 64;
 

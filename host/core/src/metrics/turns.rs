@@ -38,6 +38,12 @@ pub struct TurnSummary {
     pub cached_share: Option<f64>,
 }
 
+impl TurnSummary {
+    pub fn holds_later_turns(&self) -> bool {
+        self.turn == MAX_TURNS
+    }
+}
+
 impl Turns {
     /// A session of one request is left out.
     pub fn add(&mut self, sample: &Sample, figures: &Figures) {

@@ -13,7 +13,7 @@ use crate::clock::{NS_PER_MS, to_ms};
 use crate::request::{Order, Phase};
 use crate::sample::{Metric, Outcome, Sample};
 
-/// News of a request's end takes some 30 ms to come, and longer on a busy machine.
+/// News of a request's end takes some 50 ms to come, and longer on a busy machine.
 pub const NEWS_DELAY_NS: u64 = 250 * NS_PER_MS;
 const MAX_RECENT: usize = 32_768;
 

@@ -90,7 +90,7 @@ impl Sample {
     }
 
     /// Whether another request may follow from its end, which must then be told at once.
-    pub fn is_awaited(&self) -> bool {
+    pub fn may_release_another(&self) -> bool {
         self.order.holds_slot || self.asked.next_after_ns.is_some()
     }
 

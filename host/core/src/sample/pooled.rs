@@ -13,7 +13,7 @@ pub struct PooledChunks {
     pub tokens: Vec<(u64, f64)>,
 }
 
-/// Times as a distribution keeps them beyond its exact ones, so that it can add them all at once.
+/// Many times in short, which a `Distribution` can add all at once. Its module makes and reads this.
 #[derive(Deserialize, Serialize)]
 pub struct CountedValues {
     pub count: u64,
@@ -21,7 +21,7 @@ pub struct CountedValues {
     pub squares: f64,
     pub min: f64,
     pub max: f64,
-    /// The sums of runs of neighbours, in their order, from which the batches are filled.
+    /// The sums of runs of neighbours, in their order. Confidence intervals are made from these.
     pub run_sums: Vec<f64>,
     /// For each step of the histogram that has any: a time in nanoseconds, and how many there are.
     pub counts: Vec<(u64, u64)>,

@@ -81,7 +81,9 @@ pub fn drive(
         if let Some((Until::TimeNs(time_ns), _)) = waiter {
             wake_ns = wake_ns.min(time_ns);
         }
-        match next_input(inbox, clock.instant_at(wake_ns), &mut gathering) {
+        let is_profile_deciding = waiter.is_none() && !scheduler.has_whole_plan();
+        let take_nap_ns = || gathering.take_nap_ns(is_profile_deciding);
+        match next_input(inbox, clock.instant_at(wake_ns), take_nap_ns) {
             Ok(Input::Events(events)) => {
                 let now_ns = clock.now_ns();
                 gathering.note_report(&events, now_ns);
@@ -97,17 +99,18 @@ pub fn drive(
     }
 }
 
+/// A thread that waits on a channel is woken by each message, and one that naps is not.
 fn next_input(
     inbox: &Receiver<Input>,
     deadline: Instant,
-    gathering: &mut Gathering,
+    take_nap_ns: impl FnOnce() -> u64,
 ) -> Result<Input, RecvTimeoutError> {
     if let Ok(input) = inbox.try_recv() {
         return Ok(input);
     }
     let time_left = || deadline.saturating_duration_since(Instant::now());
-    let rest = Duration::from_nanos(gathering.take_rest_ns());
-    std::thread::sleep(rest.min(time_left()));
+    let nap = Duration::from_nanos(take_nap_ns());
+    std::thread::sleep(nap.min(time_left()));
     inbox.recv_timeout(time_left())
 }
 

@@ -207,6 +207,10 @@ impl Scheduler {
         matches!(self.state, State::Sending | State::Cooling { .. })
     }
 
+    pub(super) fn has_whole_plan(&self) -> bool {
+        self.plan_complete
+    }
+
     pub(crate) fn has_room(&self) -> bool {
         self.load.has_room()
     }

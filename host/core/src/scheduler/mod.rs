@@ -1,7 +1,8 @@
 //! When each request leaves, of which class it is, and where it goes.
 //!
 //! [`Scheduler`] is a state machine with no I/O and no clock. It gives [`Command`]s to [`Workers`]
-//! and takes their [`Event`]s; [`drive`] is the loop that does so in real time.
+//! and takes their [`Event`]s; [`drive`] is the loop that does so in real time. `gathering` says when
+//! that loop may nap.
 //!
 //! Its `load` comes from `lane`s: the profile's own, and one for each class that has streams or a rate
 //! to itself. When a request is due, `class_picker` picks its class by the shares, `sessions` its turn,

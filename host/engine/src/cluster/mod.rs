@@ -8,6 +8,7 @@ mod link;
 mod meeting;
 mod messages;
 mod offset;
+mod placement;
 mod remote_task;
 mod shared_stage;
 

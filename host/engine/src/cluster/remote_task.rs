@@ -72,11 +72,17 @@ impl RemoteTask {
 
     /// From now on, the task's events go to this scheduler.
     pub fn enter_stage(&self, scheduler: Sender<Input>, clock: Clock) {
-        lock(&self.tracker).stage = Some(Stage { scheduler, clock });
+        lock(&self.tracker).stage = Some(Stage {
+            scheduler,
+            clock,
+            sent_requests: 0,
+        });
     }
 
-    pub fn leave_stage(&self) {
-        lock(&self.tracker).stage = None;
+    /// Says how many requests the task sent in the stage.
+    pub fn leave_stage(&self) -> u64 {
+        let stage = lock(&self.tracker).stage.take();
+        stage.map_or(0, |stage| stage.sent_requests)
     }
 
     /// Has the task carry out these commands. If the task is lost, their orders end at once.
@@ -145,6 +151,7 @@ struct OrderTracker {
 struct Stage {
     scheduler: Sender<Input>,
     clock: Clock,
+    sent_requests: u64,
 }
 
 struct OpenOrder {
@@ -175,7 +182,9 @@ impl OrderTracker {
                 }
             }
         }
-        if let Some(stage) = &self.stage {
+        if let Some(stage) = &mut self.stage {
+            let is_send = |event: &&Event| matches!(event, Event::Sent { .. });
+            stage.sent_requests += events.iter().filter(is_send).count() as u64;
             let _ = stage.scheduler.send(Input::Events(events));
         }
     }

@@ -9,13 +9,12 @@ use anyhow::{Context, Result, anyhow};
 use super::leader::Followers;
 use super::messages::{ToFollower, ToLeader};
 use super::offset::Offset;
+use super::placement::Placement;
 use crate::scenario::Recipe;
 use loadcell_core::clock::Clock;
 use loadcell_core::metrics::{ClientLoad, TaskLoad};
-use loadcell_core::request::Session;
 use loadcell_core::scheduler::{Command, Input, Workers};
 use loadcell_net::telemetry::host_name;
-use loadcell_plumbing::files::checksum;
 
 /// Every task's threads get this long to start, before the clock does.
 const LEAD: Duration = Duration::from_millis(100);
@@ -26,8 +25,7 @@ pub struct SharedStage {
     followers: Arc<Followers>,
     /// Each follower's clock offset as the stage began.
     offsets: Vec<Offset>,
-    /// How many orders each task was given, the leader included.
-    orders_by_rank: Vec<u64>,
+    placement: Placement,
     /// For each follower, the commands that go to it at the next flush.
     held: Vec<Vec<Command>>,
 }
@@ -71,7 +69,7 @@ impl SharedStage {
         Ok(Self {
             clock,
             followers: followers.clone(),
-            orders_by_rank: vec![0; offsets.len() + 1],
+            placement: Placement::new(offsets.len() + 1),
             held: vec![Vec::new(); offsets.len()],
             offsets,
         })
@@ -86,11 +84,9 @@ impl SharedStage {
             own.command(command);
             return;
         };
-        let rank = self.rank_for(order.turn.session);
-        self.orders_by_rank[rank] += 1;
-        match rank {
+        match self.placement.rank_for(order.turn.session) {
             0 => own.command(command),
-            _ => self.held[rank - 1].push(command),
+            rank => self.held[rank - 1].push(command),
         }
     }
 
@@ -102,35 +98,25 @@ impl SharedStage {
         }
     }
 
-    /// A session stays with one task, which holds its history.
-    fn rank_for(&self, session: Session) -> usize {
-        let key = match session {
-            Session::Drawn(draw) => draw,
-            // Sessions may start at evenly spaced rows, which would all fall to the same task.
-            Session::AtRow(_) | Session::Play { .. } => checksum(session.number()),
-        };
-        (key % self.orders_by_rank.len() as u64) as usize
-    }
-
     /// Ends the stage on every task, and adds their load to the leader's own.
-    pub fn retire(self, mut load: ClientLoad) -> ClientLoad {
+    pub fn retire(self, mut load: ClientLoad, own_requests: u64) -> ClientLoad {
         let to_ms = |ns: i64| ns as f64 / 1e6;
         load.tasks.push(TaskLoad {
             rank: 0,
             host: host_name(),
-            requests: self.orders_by_rank[0],
+            requests: own_requests,
             ..TaskLoad::default()
         });
         for (task, before) in self.followers.tasks.iter().zip(self.offsets) {
             if let Some(ToLeader::Ended(its_load)) = task.ask(ToFollower::End) {
                 load.include(&its_load);
             }
-            task.leave_stage();
+            let requests = task.leave_stage();
             let after = task.clock_offset(self.followers.epoch);
             load.tasks.push(TaskLoad {
                 rank: task.rank,
                 host: task.host.clone(),
-                requests: self.orders_by_rank[task.rank as usize],
+                requests,
                 clock_offset_ms: Some(to_ms(before.wall_ns)),
                 clock_error_ms: Some(to_ms(before.error_ns)),
                 clock_drift_ms: after.map(|after| to_ms(after.steady_ns - before.steady_ns)),

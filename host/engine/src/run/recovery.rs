@@ -48,7 +48,7 @@ impl Manifest {
         let path = run_folder.join(FOLDER).join(MANIFEST);
         ensure!(
             path.exists(),
-            "{} has no `{FOLDER}` folder, so it cannot be resumed; run it anew",
+            "{} has no `{FOLDER}` folder, so it cannot be resumed. A dry run never has one. Run it anew",
             run_folder.display()
         );
         let manifest: Self = serde_json::from_slice(&read_at_most(&path, MAX_FILE_BYTES)?)

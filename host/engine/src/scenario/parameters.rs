@@ -121,7 +121,7 @@ pub(super) fn check_streams(
         if let Some(streams) = counts.find(|&streams| streams > room) {
             let chosen = given.iter().rfind(|given| given.key == *name);
             let message = format!(
-                "{streams} streams need a socket each, and there is room for {room}; raise `ulimit -n`"
+                "{streams} streams need a socket each, and there is room for {room}; raise `ulimit -n`, or use HTTP/2 or more tasks"
             );
             let place = chosen.and_then(|given| given.place.clone());
             problems.add_about(Subject::key(name), place, message);

@@ -125,7 +125,7 @@ pub(super) fn configure_profile(
         }
     }
     let parameters = bind(declared, &own, problems);
-    // Its own problems are reported where the target's settings are read.
+    // A bad value of `http2` is reported with the target's settings, so it is ignored here.
     let is_http2 = Reader::new(given, Problems::default()).switch(&HTTP2);
     check_streams(
         declared,

@@ -12,7 +12,7 @@ use super::trip::Trip;
 
 pin_project! {
     /// A request's future, which is otherwise unchanged. With its fields in this order, the pointer
-    /// to the trip lies next to the task's header, which the runtime has just read.
+    /// to the trip lies next to the task's header, which the runtime has just read. Only speed depends on that.
     #[repr(C)]
     pub struct Prefetching<F> {
         trip: Rc<RefCell<Trip>>,
@@ -34,7 +34,7 @@ impl<F: Future> Future for Prefetching<F> {
         let this = self.project();
         prefetch::<RefCell<Trip>>(this.trip);
         prefetch::<F>(&this.exchange);
-        // These arrive while the socket is being read.
+        // The reply's buffers load while the socket is being read.
         this.trip.borrow().prefetch_buffers();
         this.exchange.poll(cx)
     }

@@ -15,6 +15,7 @@ pub struct WorkerStatus {
     pub open_orders: AtomicUsize,
     /// Whether it has ever had an order ahead of its planned time.
     pub keeps_deadlines: AtomicBool,
+    pub all_sends: AtomicUsize,
     /// How many requests it sent between its last two ticks.
     pub recent_sends: AtomicUsize,
 }

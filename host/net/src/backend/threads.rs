@@ -67,6 +67,11 @@ impl Threads {
         Ok(Self(threads))
     }
 
+    pub fn sent_requests(&self) -> u64 {
+        let of_thread = |thread: &Thread| thread.status.all_sends.load(Relaxed) as u64;
+        self.0.iter().map(of_thread).sum()
+    }
+
     /// Ends the threads, and says how hard the worst off had it.
     pub fn retire(self) -> ClientLoad {
         // A thread ends when its sender is dropped, so all of those go before any thread is waited for.

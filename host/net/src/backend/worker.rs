@@ -49,7 +49,7 @@ pub struct Worker<T: Transport> {
     clock: Clock,
     flights: RefCell<HashMap<u64, Flight>>,
     outbox: RefCell<Vec<Event>>,
-    sends_since_tick: Cell<usize>,
+    sends_at_last_tick: Cell<usize>,
     pool: RefCell<ChunkPool>,
     pool_drained_ns: Cell<u64>,
     freezes: RefCell<Freezes>,
@@ -73,7 +73,7 @@ impl<T: Transport> Worker<T> {
             clock,
             flights: RefCell::default(),
             outbox: RefCell::default(),
-            sends_since_tick: Cell::default(),
+            sends_at_last_tick: Cell::default(),
             pool: RefCell::default(),
             pool_drained_ns: Cell::default(),
             freezes: RefCell::default(),
@@ -130,9 +130,9 @@ impl<T: Transport> Worker<T> {
             load.stalled_s += stall.as_secs_f64();
         }
         self.freezes.borrow_mut().note_awake(self.clock.now_ns());
-        self.status
-            .recent_sends
-            .store(self.sends_since_tick.take(), Relaxed);
+        let all_sends = self.status.all_sends.load(Relaxed);
+        let recent_sends = all_sends - self.sends_at_last_tick.replace(all_sends);
+        self.status.recent_sends.store(recent_sends, Relaxed);
         self.tell_of_output();
         if self.clock.now_ns() >= self.pool_drained_ns.get() + DRAIN_POOL_EVERY_NS {
             self.drain_pool();
@@ -181,15 +181,15 @@ impl<T: Transport> Worker<T> {
         continued: Option<Box<Request>>,
     ) {
         let tell = |event| {
-            let is_send = matches!(event, Event::Sent { .. });
-            self.sends_since_tick
-                .update(|sends| sends + usize::from(is_send));
+            if let Event::Sent { .. } = event {
+                self.status.all_sends.fetch_add(1, Relaxed);
+            }
             self.outbox.borrow_mut().push(event);
         };
         let (sample, channel) = self.client.exchange(&trip, encoded, tell).await;
         let mut sample = Box::new(sample);
         let transport = self.client.transport(&sample.order);
-        let is_awaited = sample.is_awaited();
+        let is_awaited = sample.may_release_another();
         if let Some(request) = continued {
             let script = self.job.script(&sample.order);
             script.remember(*request, &mut sample);

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::words::label;
+use super::label::label;
 use loadcell_core::report::{REPEATED, Report, StageRecord};
 
 /// With one of these, a stage shows the limit of something other than the server.

@@ -10,6 +10,7 @@ mod doubt;
 mod export;
 pub mod html;
 pub mod junit;
+mod label;
 mod markdown;
 pub mod parts;
 pub mod replicas;

@@ -4,19 +4,15 @@ use serde_json::Value;
 
 use super::checks;
 use super::doubt::{doubt, doubt_about};
+pub use super::label::{MAX_LABEL_CHARS, label};
 use crate::product::{main_product, rate_of};
 use loadcell_core::metrics::{Checked, Expression};
 use loadcell_core::report::{Report, StageRecord, Status};
 use loadcell_core::text::{counted, figure, printable};
 
-pub const MAX_LABEL_CHARS: usize = 200;
 const MAX_FINDINGS: usize = 50;
 /// So many classes are named for the requirements of one stage.
 const MAX_UNMET_OF_CLASSES: usize = 10;
-
-pub fn label(stage: &StageRecord) -> String {
-    printable(&stage.label, MAX_LABEL_CHARS)
-}
 
 /// A report lists its profile first among the plugins.
 pub fn profile_name(report: &Report) -> &str {

@@ -204,8 +204,9 @@ pub fn turns(stage: &StageRecord) -> String {
         ];
         let medians =
             medians.map(|statistics| figure(statistics.as_ref().map(|statistics| statistics.p50)));
+        let and_later = if turn.holds_later_turns() { "+" } else { "" };
         row(
-            &turn.turn.to_string(),
+            &format!("{}{and_later}", turn.turn),
             11,
             [count(turn.succeeded)]
                 .into_iter()

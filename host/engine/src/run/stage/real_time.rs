@@ -71,9 +71,10 @@ impl Workers for AllWorkers {
 
 impl AllWorkers {
     fn retire(self) -> ClientLoad {
+        let own_requests = self.threads.sent_requests();
         let own = self.threads.retire();
         match self.shared {
-            Some(shared) => shared.retire(own),
+            Some(shared) => shared.retire(own, own_requests),
             None => own,
         }
     }

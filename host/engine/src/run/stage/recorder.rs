@@ -34,6 +34,7 @@ impl Recorder {
             Record::Events(events) => events,
             Record::Notice(notice) => return self.view.ledgers().notice(notice),
         };
+        // Other threads wrote the samples, so they are not in this core's cache.
         for event in &events {
             if let Event::Ended(sample) = event {
                 prefetch::<Sample>(sample);

@@ -44,7 +44,7 @@ struct LoadLimits {
 
 /// A table with a problem is kept, so that the problems of its settings are found too.
 pub fn read(reader: &mut Reader, caps: Caps) -> Vec<Table> {
-    // Its own problems are reported where the target's settings are read.
+    // A bad value of `http2` is reported with the target's settings, so it is ignored here.
     let is_http2 = Reader::new(reader.given(), Problems::default()).switch(&HTTP2);
     let streams = stream_budget(is_http2);
     let limits = LoadLimits { caps, streams };
